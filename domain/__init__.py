@@ -1,0 +1,1 @@
+"""Events, settings, the catalogue, holds and errors."""

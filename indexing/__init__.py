@@ -1,0 +1,1 @@
+"""Precedents, their indices, aggregation, calibration and the classifier."""

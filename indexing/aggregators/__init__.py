@@ -1,0 +1,1 @@
+"""Aggregators turn an order's neighbours into evidence for each protocol."""

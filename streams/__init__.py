@@ -1,0 +1,1 @@
+"""Topics, Faust agents, order state and replay."""
