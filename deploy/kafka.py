@@ -28,7 +28,6 @@ def command(folder: Path, port: int, controller_port: int) -> list[str | Path]:
         "controller.listener.names": "CONTROLLER",
         "controller.quorum.voters": f"1@{LOOPBACK}:{controller_port}",
         "log.dirs": json.dumps(str(folder / "log"))[1:-1],  # escaped as Java reads it
-        "auto.create.topics.enable": "false",
         "group.initial.rebalance.delay.ms": 0,
         "offsets.topic.num.partitions": 1,
         "offsets.topic.replication.factor": 1,

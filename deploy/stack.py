@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from protocall.deploy import kafka, valkey
 from protocall.deploy.process import LOOPBACK, Server, free_ports, serve
 from protocall.domain.errors import ServiceError
+from protocall.domain.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,9 @@ class Stack:
     kafka: str
     redis: str
     servers: tuple[Server, ...]
+
+    def applied_to(self, settings: Settings) -> Settings:
+        return settings.changed(kafka=self.kafka, redis=self.redis, replicas=1)
 
     def check(self) -> None:
         for server in self.servers:
@@ -50,3 +54,13 @@ def local_stack(data: Path | None = None) -> Iterator[Stack]:
             redis=f"redis://:{password}@{LOOPBACK}:{redis_port}/0",
             servers=(redis, broker),
         )
+
+
+@contextmanager
+def services(settings: Settings) -> Iterator[Settings]:
+    """The servers that the settings name, with throwaway local ones for any that they do not."""
+    if settings.kafka and settings.redis:
+        yield settings
+        return
+    with local_stack() as stack:
+        yield settings.changed(redis=stack.redis) if settings.kafka else stack.applied_to(settings)

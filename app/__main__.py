@@ -1,0 +1,5 @@
+import sys
+
+from protocall.cli import main
+
+sys.exit(main())

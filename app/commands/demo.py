@@ -1,0 +1,53 @@
+"""`protocall demo` and `protocall sample`."""
+
+import csv
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from protocall.commands.inputs import note
+from protocall.deploy import sample as synthetic
+from protocall.domain.errors import InputError
+
+DISCLAIMER = (
+    "The sample is synthetic and model-written. It shows how Protocall behaves; its accuracy is "
+    "no evidence of accuracy on real orders."
+)
+
+
+def demo(arguments: Namespace) -> None:
+    from protocall.deploy.demo import run_demo
+
+    print(DISCLAIMER)
+    run_demo()
+
+
+def sample(arguments: Namespace) -> None:
+    rows = [
+        _flat(row.model_dump(mode="json", exclude_defaults=True))
+        for row in synthetic.orders(arguments.rows + 200)
+    ]
+    tables = {
+        "history.csv": rows[: arguments.rows],
+        "orders.csv": rows[arguments.rows :],
+        "catalogue.csv": [entry.model_dump() for entry in synthetic.catalogue().entries],
+    }
+    for name in tables:
+        if (arguments.folder / name).exists():
+            raise InputError(f"{arguments.folder / name} exists. Name another folder.")
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        _write(arguments.folder / name, table)
+    note(f"Wrote {', '.join(tables)} in {arguments.folder}. {DISCLAIMER}")
+
+
+def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    patient: dict[str, Any] = row.pop("patient")
+    return row | patient
+
+
+def _write(path: Path, rows: list[dict[str, Any]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+        writer.writeheader()
+        writer.writerows(rows)

@@ -1,0 +1,36 @@
+"""`protocall replay`: an evaluation through Kafka."""
+
+import asyncio
+from argparse import Namespace
+
+from protocall.commands.inputs import Inputs
+from protocall.commands.results import Plan, check_outputs, show
+from protocall.deploy.stack import services
+from protocall.domain.errors import InputError
+from protocall.evaluation import trial
+from protocall.streams.recording import read_recording, rerun
+from protocall.streams.scratch import scratch_pipeline
+
+
+def replay(arguments: Namespace) -> None:
+    if arguments.recorded == bool(arguments.history) or (arguments.recorded and arguments.test):
+        raise InputError("Give either --history, with or without --test, or --recorded.")
+    check_outputs(arguments)
+    inputs = Inputs(arguments)
+    if arguments.recorded:
+        recording = asyncio.run(read_recording(inputs.settings))
+        history, inputs.catalogue = recording.history, inputs.catalogue or recording.catalogue
+        with (
+            services(inputs.settings) as settings,
+            scratch_pipeline(settings, inputs.catalogue, history) as pipeline,
+        ):
+            answers = rerun(recording.messages, pipeline, inputs.catalogue)
+    else:
+        plan = Plan.of(arguments, inputs)
+        history = plan.history
+        with (
+            services(inputs.settings) as settings,
+            scratch_pipeline(settings, inputs.catalogue, history) as pipeline,
+        ):
+            answers = trial.run(pipeline, plan.rows, inputs.catalogue, plan.learn_every)
+    show(arguments, inputs, history, answers)

@@ -1,0 +1,57 @@
+"""Precedents: confirmed orders, holding all that is needed to learn from them."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Self
+
+from pydantic import AliasChoices, Field
+
+from protocall.domain.orders import Order, OrderText
+from protocall.domain.records import Moment, ProtocolName, Record, Stored, Word
+from protocall.domain.suggestions import Suggestion
+
+UNDATED = datetime.min.replace(tzinfo=UTC)
+
+
+class Shown(Record):
+    """The first candidate that a reviewer saw. With their choice, it is an outcome."""
+
+    protocol: ProtocolName
+    confidence: Annotated[float, Field(ge=0, le=1)]
+
+    @classmethod
+    def of(cls, suggestion: Suggestion) -> Self | None:
+        if not suggestion.candidates:
+            return None
+        first = suggestion.candidates[0]
+        return cls(protocol=first.protocol, confidence=first.probability)
+
+
+class LabelledOrder(Order):
+    """A row of history, or what `Classifier.learn` takes."""
+
+    protocol: Annotated[ProtocolName, Field(validation_alias=AliasChoices("protocol", "label"))]
+    reviewer: Word = ""
+    confirmed_at: Moment | None = None
+    exception: bool = False
+    shown: Shown | None = None
+
+
+class Precedent(OrderText, Stored):
+    """With a null protocol and no text, it is a retraction, which outranks older records."""
+
+    protocol: ProtocolName | None
+    reviewer: Word = ""
+    confirmed_at: Moment | None = None
+    exception: bool = False
+    shown: Shown | None = None
+    imported: bool = False
+    sequence: int = 0
+    """Orders undated precedents for the history window, and for nothing else."""
+
+    @property
+    def when(self) -> datetime:
+        return self.confirmed_at or UNDATED
+
+    def outranks(self, standing: "Precedent | None") -> bool:
+        """The later date wins. Where there is no date to go by, the later arrival does."""
+        return not (standing and self.confirmed_at and self.confirmed_at < standing.when)

@@ -1,0 +1,50 @@
+"""What Protocall publishes: suggestions and rejects."""
+
+from typing import Literal
+
+from protocall.domain.records import Record
+
+Status = Literal["auto", "review", "abstain", "confirmed", "withdrawn"]
+
+
+class Candidate(Record):
+    protocol: str
+    probability: float
+
+
+class Citation(Record):
+    """A precedent, as a suggestion quotes it."""
+
+    order_id: str
+    protocol: str
+    similarity: float
+    reason: str
+    procedure: str
+    reviewer: str
+
+
+class Hold(Record):
+    rule: str
+    detail: str
+
+
+class Suggestion(Record):
+    order_id: str
+    revision: int = 1
+    status: Status
+    protocol: str | None = None
+    confidence: float = 0.0
+    candidates: list[Candidate] = []  # noqa: RUF012
+    precedents: list[Citation] = []  # noqa: RUF012
+    holds: list[Hold] = []  # noqa: RUF012
+    source: str = "retrieval"
+    model: str = ""
+
+
+class Reject(Record):
+    topic: str
+    partition: int
+    offset: int
+    cause: str
+    value_base64: str
+    truncated: bool = False

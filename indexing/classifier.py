@@ -1,0 +1,250 @@
+"""The classifier that the agents, the command line and the evaluation all call."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import orjson
+
+from protocall.domain.catalogue import Catalogue
+from protocall.domain.errors import InputError
+from protocall.domain.holds import Holds
+from protocall.domain.orders import Order
+from protocall.domain.precedents import LabelledOrder, Precedent
+from protocall.domain.records import digest
+from protocall.domain.settings import ClassifierSettings, ModelSettings, Settings
+from protocall.domain.suggestions import Candidate, Suggestion
+from protocall.ehr.catalogue import read_catalogue
+from protocall.indexing import fitting, snapshot
+from protocall.indexing.embeddings import Embeddings
+from protocall.indexing.history import History
+from protocall.indexing.parameters import Parameters
+from protocall.indexing.scorer import Scorer
+from protocall.indexing.suggesting import CANDIDATES, Suggester
+from protocall.models.cache import VectorCache
+from protocall.models.loading import load_encoder
+
+Row = Mapping[str, Any]
+
+
+class Classifier:
+    """Suggests protocols from precedents. Threads may share one; their calls take turns.
+
+    Keyword options are settings, and override the environment and protocall.toml. With
+    `refits=False` the parameters change only through `refit` and `adopt`.
+    """
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        catalogue: Catalogue | Path | str | None = None,
+        cache: VectorCache | None = None,
+        refits: bool = True,
+        **options: Any,
+    ) -> None:
+        self.settings = settings.changed(**options) if settings else Settings.load(**options)
+        if not isinstance(catalogue, Catalogue):
+            path = catalogue or self.settings.catalogue
+            catalogue = read_catalogue(Path(path)) if path else Catalogue()
+        self.catalogue = catalogue
+        self.holds = Holds(self.settings.holds, catalogue)
+        self._cache, self._refits = cache, refits
+        self._history = History(catalogue, self.settings.window)
+        self._embeddings = [
+            Embeddings(view, load_encoder(view, self.settings.device, cache))
+            for view in self.settings.chosen_views
+        ]
+        self._sequence = count(1)
+        self._parameters: Parameters | None = None
+        self._scorer: Scorer | None = None
+        self._suggester: Suggester | None = None
+        self._lock = threading.RLock()
+        encoders = [each.encoder.identity for each in self._embeddings]
+        inputs = [self.settings.only(ModelSettings), encoders, catalogue.model_dump()]
+        self.fingerprint = digest(orjson.dumps(inputs))
+
+    def __len__(self) -> int:
+        """The number of precedents, exceptions included."""
+        with self._lock:
+            return sum(each.protocol is not None for each in self._history.records.values())
+
+    def learn(self, rows: Iterable[Row | LabelledOrder | Precedent]) -> None:
+        """Add precedents, or replace those with the same ids. One bad row and none is learnt."""
+        with self._lock:
+            precedents = _each(rows, self._precedent)
+            self._suggester = None
+            for precedent in precedents:
+                self._history.put(precedent)
+            cases = [each.case for each in precedents if each.case in self._history.lessons]
+            for each in self._embeddings:
+                each.keep(each.view.render(cases))
+
+    def forget(self, order_ids: Iterable[str]) -> None:
+        """An id that was never learnt is no error."""
+        if isinstance(order_ids, str):
+            raise InputError("forget takes a list of order ids, not one id")
+        with self._lock:
+            for order_id in order_ids:
+                self._history.remove(order_id)
+            self._suggester = None
+
+    def suggest(self, orders: Iterable[Row | Order]) -> list[Suggestion]:
+        """One suggestion per order, in the same order."""
+        parsed = _each(orders, Order.parse)
+        with self._lock:
+            scorer = self._current()
+            self._suggester = self._suggester or Suggester(scorer, self.settings, self.holds)
+            answers = iter(self._suggester.suggest([o for o in parsed if o.action != "cancel"]))
+        return [
+            Suggestion(order_id=order.order_id, status="withdrawn")
+            if order.action == "cancel"
+            else next(answers)
+            for order in parsed
+        ]
+
+    def refit(self) -> Parameters:
+        """Fit the parameters to the history as it is now."""
+        with self._lock:
+            self._reset()
+            self._scorer = fitting.fit(
+                self._history, self._embeddings, self.settings, self.fingerprint
+            )
+            self._parameters = self._scorer.parameters
+            return self._parameters
+
+    def adopt(self, parameters: Parameters) -> None:
+        """Answer under parameters that another classifier with the same fingerprint fitted."""
+        if parameters.fingerprint != self.fingerprint:
+            raise InputError("these parameters are for other settings, encoders or catalogue")
+        with self._lock:
+            self._reset()
+            self._parameters = parameters
+
+    @property
+    def parameters(self) -> Parameters:
+        """The parameters in force. Reading them brings every index up to date."""
+        with self._lock:
+            return self._current().parameters
+
+    @property
+    def needs_refit(self) -> bool:
+        with self._lock:
+            fitted = self._parameters
+            return not fitted or fitted.basis.is_outgrown(self._history, self.settings.exact_limit)
+
+    def precedent(self, order_id: str) -> Precedent | None:
+        """The standing record for an order, which may be a retraction."""
+        with self._lock:
+            return self._history.records.get(order_id)
+
+    def held_out(self, size: int) -> list[tuple[Precedent, list[Candidate]]]:
+        """Answer the precedents of up to `size` cases, each without any precedent of its case."""
+        with self._lock:
+            scorer, history = self._current(), self._history
+            rows = scorer.corpus.sample(size)
+            return [
+                (
+                    precedent,
+                    [Candidate(protocol=history.spelling(k), probability=p) for k, p in best],
+                )
+                for row, best in zip(rows, scorer.held_out(rows, CANDIDATES), strict=True)
+                for precedent in scorer.corpus.lessons(row)
+            ]
+
+    def embed(self, orders: Iterable[Order]) -> None:
+        """Warm the cache in one batch, for orders that will come one at a time."""
+        cases = [order.case for order in orders]
+        with self._lock:
+            for each in self._embeddings:
+                if not each.encoder.sparse:
+                    each.of(each.view.render(cases))
+
+    def fork(self, catalogue: Catalogue | None = None, **options: Any) -> "Classifier":
+        """An independent classifier with the same precedents and no parameters yet."""
+        catalogue = self.catalogue if catalogue is None else catalogue
+        fork = Classifier(
+            self.settings, catalogue=catalogue, cache=self._cache, refits=self._refits, **options
+        )
+        with self._lock:
+            records, kept = list(self._history.records.values()), {e.view: e for e in self._lean()}
+        fork._embeddings = [kept.get(each.view, each) for each in fork._embeddings]
+        fork._restore(records)
+        return fork
+
+    def save(self, folder: Path | str) -> None:
+        with self._lock:
+            history, settings = self._history, self.settings.only(ClassifierSettings)
+            precedents = [history.records[order_id] for order_id in sorted(history.records)]
+            snapshot.write(
+                Path(folder),
+                settings,
+                self.catalogue,
+                precedents,
+                self.parameters,
+                self._embeddings,
+                sorted(history.lessons),
+            )
+
+    @classmethod
+    def load(cls, folder: Path | str, **options: Any) -> Self:
+        """Open a snapshot under its own settings, with any options given on top."""
+        saved = snapshot.read(Path(folder))
+        options.setdefault("catalogue", saved.manifest.catalogue)
+        classifier = cls(Settings().changed(**saved.manifest.settings), **options)
+        for each in classifier._embeddings:
+            saved.restore(each)
+        classifier._restore(saved.precedents)
+        if saved.parameters.fingerprint == classifier.fingerprint:
+            classifier.adopt(saved.parameters)
+        return classifier
+
+    def _precedent(self, row: Row | LabelledOrder | Precedent) -> Precedent:
+        if isinstance(row, Precedent):
+            return row
+        return self.holds.precedent(LabelledOrder.parse(row), next(self._sequence))
+
+    def _restore(self, precedents: list[Precedent]) -> None:
+        self.learn(precedents)
+        self._sequence = count(max((each.sequence for each in precedents), default=0) + 1)
+
+    def _lean(self) -> list[Embeddings]:
+        cases = list(self._history.lessons)
+        return [each.only(each.view.render(cases)) for each in self._embeddings]
+
+    def _reset(self) -> None:
+        """Drop the indices, and with them every vector of a forgotten text."""
+        self._scorer = self._suggester = None
+        self._embeddings = self._lean()
+
+    def _current(self) -> Scorer:
+        if self._parameters is None or (self._refits and self.needs_refit):
+            self.refit()
+        elif self._scorer and self._scorer.corpus.is_littered:
+            self._reset()
+        assert self._parameters is not None
+        # Taken out first: an interrupted update must not leave half of it in place.
+        scorer, self._scorer = self._scorer, None
+        scorer = scorer or fitting.build(
+            self._history, self._embeddings, self.settings, self._parameters
+        )
+        scorer.catch_up()
+        self._scorer = scorer
+        return scorer
+
+
+Given, Parsed = TypeVar("Given"), TypeVar("Parsed")
+
+
+def _each(rows: Iterable[Given], parse: Callable[[Given], Parsed]) -> list[Parsed]:
+    if isinstance(rows, Mapping | str):
+        raise InputError("give a list of orders, not one order")
+    parsed = []
+    for place, row in enumerate(rows):
+        try:
+            parsed.append(parse(row))
+        except InputError as error:
+            raise InputError(f"item {place}: {error}") from None
+    return parsed

@@ -1,0 +1,65 @@
+"""A model's files, from a folder or the Hugging Face hub."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+
+from protocall.domain.errors import ModelError
+from protocall.domain.views import Pooling
+
+_POOLING_MODES: dict[str, Pooling] = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_lasttoken": "last",
+    "pooling_mode_mean_tokens": "mean",
+}
+
+
+class ModelFiles:
+    def __init__(self, model: str, revision: str | None) -> None:
+        self.model, self.revision = model, revision
+        self._folder = Path(model) if Path(model).is_dir() else None
+
+    def path(self, name: str) -> Path:
+        if self._folder:
+            if not (self._folder / name).exists():
+                raise FileNotFoundError(f"{self._folder} has no {name}")
+            return self._folder / name
+        return Path(hf_hub_download(self.model, name, revision=self.revision))
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """A JSON file that only some models have."""
+        try:
+            return dict(json.loads(self.path(name).read_bytes()))
+        except (FileNotFoundError, EntryNotFoundError):
+            return {}
+
+    def trained_pooling(self) -> Pooling | None:
+        """The pooling that a sentence-transformers model was trained with."""
+        modes = self.settings("1_Pooling/config.json")
+        if named := modes.get("pooling_mode"):
+            modes = {name: name.startswith(f"pooling_mode_{named}") for name in _POOLING_MODES}
+        return next((mode for name, mode in _POOLING_MODES.items() if modes.get(name)), None)
+
+    def trained_window(self) -> int | None:
+        return self.settings("sentence_bert_config.json").get("max_seq_length")
+
+    def version(self) -> str:
+        """The hub's commit, or a digest of the folder's files."""
+        if not self._folder:
+            return self.path("config.json").parent.name
+        digest = hashlib.sha256()
+        for path in sorted(filter(Path.is_file, self._folder.rglob("*"))):
+            if not any(part.startswith(".") for part in path.relative_to(self._folder).parts):
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def failure(self, error: Exception) -> ModelError:
+        return ModelError(
+            f"The encoder {self.model!r} could not be loaded. Check its name or folder, and that "
+            f"huggingface.co can be reached the first time.\n{type(error).__name__}: {error}"
+        )

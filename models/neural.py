@@ -1,0 +1,57 @@
+"""What neural encoders share: windows over long text, batches by length, and pooling."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from protocall.domain.errors import ModelError
+from protocall.models.encoder import Array, Vectors, unit
+
+
+class NeuralEncoder(ABC):
+    identity: str
+    dimension: int
+    sparse = False
+    batch_tokens = 2048
+    pad_to = 1
+    """At 1, a batch holds one length and no padding, so it cannot change a text's vector."""
+
+    def __init__(self, max_tokens: int) -> None:
+        [bare], [wrapped] = self._tokenise(["a"], False), self._tokenise(["a"], True)
+        start = wrapped.index(bare[0])
+        self._opening, self._closing = wrapped[:start], wrapped[start + len(bare) :]
+        self._room = max_tokens - len(self._opening) - len(self._closing)
+        self._filler = bare
+        if self._room < 1:
+            raise ModelError(f"max_tokens = {max_tokens} leaves no room for text.")
+
+    @abstractmethod
+    def _tokenise(self, texts: Sequence[str], special_tokens: bool) -> list[list[int]]: ...
+
+    @abstractmethod
+    def _pooled(self, tokens: Array, mask: Array) -> Array:
+        """Run the model on a batch that is padded on the right, and pool each row's states."""
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        """A text longer than the window is cut into even parts, whose vectors are averaged."""
+        by_width: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
+        for row, tokens in enumerate(self._tokenise(texts, False) if texts else []):
+            for window in self._windows(tokens or self._filler):
+                by_width[-(-len(window) // self.pad_to) * self.pad_to].append((row, window))
+        sums = np.zeros((len(texts), self.dimension))
+        for width, windows in by_width.items():
+            step = max(1, self.batch_tokens // width)
+            for start in range(0, len(windows), step):
+                rows, batch = zip(*windows[start : start + step], strict=True)
+                padded = np.array([window + [0] * (width - len(window)) for window in batch])
+                mask = np.arange(width) < np.array([[len(window)] for window in batch])
+                np.add.at(sums, list(rows), unit(self._pooled(padded, mask.astype(np.int64))))
+        return unit(sums).astype(np.float32)
+
+    def _windows(self, tokens: list[int]) -> Iterator[list[int]]:
+        count = -(-len(tokens) // self._room)
+        for part in range(count):
+            start, stop = len(tokens) * part // count, len(tokens) * (part + 1) // count
+            yield self._opening + tokens[start:stop] + self._closing

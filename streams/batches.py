@@ -1,0 +1,133 @@
+"""Faust agents that take messages in batches and commit only what they have finished.
+
+Faust's own acks are off. During a rebalance it acks messages that it skips, and a commit could
+then pass them.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from typing import Any
+
+import faust
+from aiokafka.errors import KafkaError
+from faust.types import TP, Message
+from redis import RedisError
+
+from protocall.domain.errors import ServiceError
+from protocall.domain.settings import Settings
+
+log = logging.getLogger(__name__)
+Handler = Callable[[Sequence[Message]], Awaitable[None]]
+PASSING_FAULTS = (KafkaError, RedisError, OSError)
+BATCH = 128
+# A new cluster says this until it has made its offsets topic, and aiokafka just asks again.
+logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(
+    lambda record: "GroupCoordinatorNotAvailableError" not in record.getMessage()
+)
+
+
+class BatchAgents:
+    """A handler must await its deliveries, and be safe to run again on the same batch."""
+
+    def __init__(self, settings: Settings, group: str, on_revoked: Callable[[], None]) -> None:
+        self._app: Any = faust.App(
+            group,
+            broker=[f"kafka://{broker}" for broker in settings.brokers],
+            web_enabled=False,
+            worker_redirect_stdouts=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            table_standby_replicas=0,
+            stream_recovery_delay=0,
+            broker_session_timeout=10,
+            broker_heartbeat_interval=1,
+            broker_max_poll_records=4 * BATCH,
+            consumer_auto_offset_reset="earliest",
+        )
+        self._app.on_partitions_revoked.connect(self._revoke)
+        self._on_revoked = on_revoked
+        self._busy: list[asyncio.Lock] = []
+        self._uncommitted: dict[TP, int] = {}
+        self.finished: dict[TP, int] = {}
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def add(self, name: str, topics: Sequence[str], handler: Handler) -> None:
+        # Raw bytes: a value that Faust cannot decode would end the stream.
+        channel = self._app.topic(
+            *topics, key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False
+        )
+        self._busy.append(busy := asyncio.Lock())
+
+        async def agent(stream: Any) -> None:
+            queue = stream.channel.queue
+            async for first in stream.events():
+                async with busy:
+                    # Take what is already here. Waiting to fill a batch would only add delay.
+                    await asyncio.sleep(0)
+                    more = [queue.get_nowait() for _ in range(min(queue.qsize(), BATCH - 1))]
+                    await self._handle([event.message for event in (first, *more)], handler)
+
+        self._app.agent(channel, name=name)(agent)
+
+    async def start(self) -> None:
+        await self._app.start()
+        await self._app.tables.recovery.completed.wait()
+
+    async def stop(self) -> None:
+        self._app.flow_control.suspend()
+        await self._revoke()
+        await self._app.stop()
+
+    def owned(self, topic: str) -> list[int]:
+        assigned = self._app.consumer.assignment() if self._app.flow_control.is_active() else []
+        return [part.partition for part in assigned if part.topic == topic]
+
+    async def commit(self) -> None:
+        """Also raises whatever has made Faust give up."""
+        if self._app.crashed:
+            raise ServiceError(
+                f"The Kafka consumer has stopped: {type(self._app.crash_reason).__name__}"
+            )
+        await self._commit()
+
+    async def _commit(self) -> None:
+        offsets, self._uncommitted = self._uncommitted, {}
+        if offsets:
+            await self._app.consumer._commit(offsets)
+
+    async def _revoke(self, *_: Any, **__: Any) -> None:
+        """Finish the batches in hand, so that the next owner starts after them."""
+        async with AsyncExitStack() as held:
+            for busy in self._busy:
+                await held.enter_async_context(busy)
+            await self._commit()
+            self._on_revoked()
+
+    async def _handle(self, messages: list[Message], handler: Handler) -> None:
+        # What was fetched before a rebalance is dropped, and read again from the last commit.
+        while messages := [message for message in messages if self._is_current(message)]:
+            first = messages[0]
+            place = f"{first.topic}[{first.partition}] from offset {first.offset}"
+            try:
+                await handler(messages)
+            except PASSING_FAULTS as error:
+                log.warning("Will retry %s after %s", place, type(error).__name__)
+                await asyncio.sleep(1)
+            except Exception as error:
+                # Not raised, because Faust would restart the agent past this batch.
+                log.error("Stopping at %s after %s", place, type(error).__name__)
+                self.failure.set_exception(error)
+            else:
+                # Last: a crash before this line repeats the batch, and never loses it.
+                reached = {message.tp: message.offset + 1 for message in messages}
+                self._uncommitted |= reached
+                self.finished |= reached
+                return
+
+    def _is_current(self, message: Message) -> bool:
+        same_generation = message.generation_id == self._app.consumer_generation_id
+        return bool(
+            same_generation and self._app.flow_control.is_active() and not self.failure.done()
+        )

@@ -1,0 +1,144 @@
+"""Kafka, as Protocall uses it outside the agents: publishing, end offsets and plain reads."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+
+from protocall.domain.errors import ServiceError, SettingsError
+from protocall.domain.records import Record
+from protocall.domain.settings import Settings
+from protocall.streams import topics
+from protocall.streams.topics import Topic
+
+Offsets = dict[TopicPartition, int]
+READ_BATCH = 256
+
+
+class Outgoing(NamedTuple):
+    topic: Topic
+    key: str | None
+    value: Record | bytes | None
+    partition: int | None = None
+
+
+class Cluster:
+    def __init__(
+        self,
+        settings: Settings,
+        producer: AIOKafkaProducer,
+        asker: AIOKafkaConsumer,
+        counts: Mapping[Topic, int],
+    ) -> None:
+        self.settings, self._producer, self._asker, self._counts = settings, producer, asker, counts
+
+    def name(self, topic: Topic) -> str:
+        return topic.named(self.settings.prefix)
+
+    def partitions(self, *topics: Topic) -> list[TopicPartition]:
+        return [TopicPartition(self.name(t), p) for t in topics for p in range(self._counts[t])]
+
+    async def publish(self, messages: Iterable[Outgoing]) -> list[int]:
+        """Return each message's offset, once every replica in sync has it."""
+        deliveries = [
+            await self._producer.send(
+                self.name(topic),
+                value.json_bytes() if isinstance(value, Record) else value,
+                key=None if key is None else key.encode(),
+                partition=partition,
+            )
+            for topic, key, value, partition in messages
+        ]
+        return [delivered.offset for delivered in await asyncio.gather(*deliveries)]
+
+    async def ends(self, partitions: list[TopicPartition]) -> Offsets:
+        # Asked on a connection that never fetches: a request would queue behind a long poll.
+        return dict(await self._asker.end_offsets(partitions))
+
+    async def read(
+        self, start: Offsets, stop: Offsets | None = None
+    ) -> AsyncGenerator[tuple[list[ConsumerRecord], Offsets]]:
+        """Yield records, and the offsets reached, until `stop` or for ever. No group is joined."""
+        reached = {
+            part: offset for part, offset in start.items() if not stop or offset < stop[part]
+        }
+        if not reached:
+            return
+        consumer = AIOKafkaConsumer(
+            bootstrap_servers=self.settings.brokers,
+            auto_offset_reset="earliest",
+            fetch_max_wait_ms=20 if stop else 500,
+        )
+        async with consumer:
+            consumer.assign(list(reached))
+            for part, offset in reached.items():
+                consumer.seek(part, offset)
+            while not stop or any(offset < stop[part] for part, offset in reached.items()):
+                found = await consumer.getmany(timeout_ms=200, max_records=READ_BATCH)
+                reached = {part: await consumer.position(part) for part in reached}
+                yield (
+                    [
+                        r
+                        for part, records in found.items()
+                        for r in records
+                        if not stop or r.offset < stop[part]
+                    ],
+                    reached,
+                )
+
+    async def everything(self, *topics: Topic) -> AsyncIterator[ConsumerRecord]:
+        partitions = self.partitions(*topics)
+        async for records, _ in self.read(
+            dict.fromkeys(partitions, 0), await self.ends(partitions)
+        ):
+            for record in records:
+                yield record
+
+
+@asynccontextmanager
+async def administer(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
+    if not settings.kafka:
+        raise SettingsError(
+            "Set PROTOCALL_KAFKA to a broker's host:port. `protocall up` starts one."
+        )
+    admin = AIOKafkaAdminClient(bootstrap_servers=settings.brokers)
+    try:
+        await admin.start()
+        yield admin
+    except KafkaError as error:
+        raise ServiceError(f"Kafka at {settings.kafka} cannot be used: {error!r}") from None
+    finally:
+        await admin.close()
+
+
+@asynccontextmanager
+async def connect(settings: Settings, create: bool = True) -> AsyncIterator[Cluster]:
+    """Create any missing topics, and refuse those that are set up to lose data."""
+    async with administer(settings) as admin:
+        if create:
+            await topics.create(admin, settings)
+        for attempts_left in reversed(range(100 if create else 1)):
+            try:
+                counts = await topics.partition_counts(admin, settings.prefix)
+                break
+            except KafkaError:  # Brokers hear of a new topic a moment after it is created.
+                if not attempts_left:
+                    raise
+                await asyncio.sleep(0.1)
+    async with AsyncExitStack() as exits:
+        # Not Faust's producer, which is not idempotent: a retry could reorder an order's events.
+        producer = AIOKafkaProducer(
+            bootstrap_servers=settings.brokers,
+            enable_idempotence=True,
+            max_request_size=topics.LARGEST_RECORD,
+            max_batch_size=256 * 1024,
+        )
+        await exits.enter_async_context(producer)
+        asker = await exits.enter_async_context(
+            AIOKafkaConsumer(bootstrap_servers=settings.brokers)
+        )
+        yield Cluster(settings, producer, asker, counts)

@@ -1,0 +1,52 @@
+"""Publishes a site's own history and catalogue."""
+
+from collections.abc import Sequence
+
+from tqdm import tqdm
+
+from protocall.domain.catalogue import Catalogue
+from protocall.domain.precedents import Precedent
+from protocall.streams.cluster import Cluster, Outgoing
+from protocall.streams.replica import CATALOGUE
+from protocall.streams.topics import Topic
+
+BATCH = 1000
+
+
+async def published_catalogue(cluster: Cluster) -> Catalogue:
+    records = cluster.everything(Topic.PARAMETERS)
+    versions = [record.value async for record in records if record.key == CATALOGUE.encode()]
+    return Catalogue.read(versions[-1]) if versions and versions[-1] else Catalogue()
+
+
+async def publish_catalogue(cluster: Cluster, catalogue: Catalogue) -> None:
+    if catalogue != await published_catalogue(cluster):
+        await cluster.publish([Outgoing(Topic.PARAMETERS, CATALOGUE, catalogue)])
+
+
+async def published_precedents(cluster: Cluster) -> dict[str, Precedent]:
+    """The standing record of each order, retractions included."""
+    standing: dict[str, Precedent] = {}
+    async for record in cluster.everything(Topic.PRECEDENTS):
+        if record.value is None:
+            standing.pop(record.key.decode(), None)
+        elif (found := Precedent.read(record.value)).outranks(standing.get(found.order_id)):
+            standing[found.order_id] = found
+    return standing
+
+
+async def publish_history(cluster: Cluster, history: Sequence[Precedent]) -> int:
+    """Return how many were news. Compaction keeps the last record, so only winners are sent."""
+    standing, news = await published_precedents(cluster), {}
+    for row in history:
+        precedent = row.model_copy(update={"imported": True})
+        rival = news.get(row.order_id) or standing.get(row.order_id)
+        if rival is None or precedent.when >= rival.when:
+            news[row.order_id] = precedent
+    fresh = [each for each in news.values() if each != standing.get(each.order_id)]
+    with tqdm(total=len(fresh), desc="Publishing", unit=" rows", leave=False, delay=1) as bar:
+        for start in range(0, len(fresh), BATCH):
+            batch = fresh[start : start + BATCH]
+            await cluster.publish(Outgoing(Topic.PRECEDENTS, each.order_id, each) for each in batch)
+            bar.update(len(batch))
+    return len(fresh)
