@@ -22,7 +22,7 @@ NEW_REASONS = [
 
 def run_demo() -> None:
     print(
-        "\nStarting Kafka, Redis and a worker. The first run also fetches Kafka and a model.",
+        "\nStarting Kafka, Redis and a worker. A first run also fetches them.",
         flush=True,
     )
     with (
@@ -35,10 +35,8 @@ def run_demo() -> None:
             answers = trial.run(pipeline, rows[start:stop], Catalogue(), learn_every=20)
             first, top3 = (sum(each.within(n) for each in answers) / len(answers) for n in (1, 3))
             bar = "#" * round(30 * first)
-            print(
-                f"Orders {start + 1:>4} to {stop:<4} {bar:<30} accuracy {first:.0%}, top three {top3:.0%}",
-                flush=True,
-            )
+            figures = f"accuracy {first:.0%}, top three {top3:.0%}"
+            print(f"Orders {start + 1:>4} to {stop:<4} {bar:<30} {figures}", flush=True)
             if stop == 400:
                 _learn_a_new_protocol(pipeline, rows[stop - 1])
         print("\nThe last suggestions:")
@@ -74,6 +72,5 @@ def _show(reason: str, procedure: str, suggestion: Suggestion) -> None:
     for hold in suggestion.holds:
         print(f"       held: {hold.detail}")
     for each in suggestion.precedents[:3]:
-        print(
-            f"       precedent {each.order_id} {each.similarity:.2f} [{each.protocol}] {each.reason[:60]}"
-        )
+        quoted = f"[{each.protocol}] {each.reason[:60]}"
+        print(f"       precedent {each.order_id} {each.similarity:.2f} {quoted}")

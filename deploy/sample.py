@@ -61,7 +61,7 @@ def _text(dice: random.Random, name: str) -> tuple[str, str, str]:
         reason = reason[:slip] + reason[slip + 1 :]
     if dice.random() < 0.3:
         reason = f"{dice.randint(19, 92)} {dice.choice(['yo', 'y/o', 'yr old'])} {reason}"
-    reason = dice.choice([str.upper, str.lower, str, str, str])(reason)
+    reason = dice.choice([reason.upper(), reason.lower(), reason, reason, reason])
     return name, reason, book["procedures"][dice.choice(procedures.split())]
 
 

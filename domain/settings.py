@@ -39,7 +39,7 @@ class ModelSettings(Options):
     percentile: Annotated[float, Field(ge=0, le=100)] = 95.0
     iea_dimensions: PositiveInt = 256
     iea_metric: Literal["inner-product", "euclidean"] = "inner-product"
-    abstain_share: Annotated[float, Field(ge=0, lt=1)] = 0.03
+    abstain_share: Annotated[float, Field(ge=0, lt=1)] = 0.02
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

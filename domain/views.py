@@ -98,7 +98,7 @@ PRESETS: dict[Preset, list[View]] = {
             prompt="{reason} {procedure}",
             encoder="sentence-transformers/all-mpnet-base-v2",
         ),
-        View(name="e5", prompt="query: {reason} {procedure}", encoder="intfloat/e5-base-v2"),
+        View(name="e5", prompt="query: {reason} {procedure}", encoder="intfloat/e5-small-v2"),
     ],
     "paper": [
         View(name=f"{name}-{number}", prompt=prompt, **model)

@@ -33,7 +33,9 @@ def read_date(cell: str, day_first: bool) -> datetime | str:
         swap = day_first and bool(_YEAR_LAST.match(cell))
     try:
         # dateutil fills in what is missing, so a whole date reads the same under two defaults.
-        one, other = (parser.parse(cell, each, dayfirst=swap, tzinfos=_zone) for each in _DEFAULTS)
+        one, other = (
+            parser.parse(cell, default=each, dayfirst=swap, tzinfos=_zone) for each in _DEFAULTS
+        )
     except (ValueError, OverflowError):
         return cell
     return one if one == other else cell

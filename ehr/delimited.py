@@ -5,10 +5,12 @@ import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from operator import ne
 from pathlib import Path
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from protocall.domain.errors import InputError
 
@@ -22,11 +24,11 @@ Headers = Mapping[str, Sequence[str]]
 class Row:
     line: int
     cells: dict[str, str]
-    spills: bool
+    fault: str
 
     def filled(self) -> dict[str, str]:
-        if self.spills:
-            raise InputError("more cells than headers. Quote any text that holds the separator")
+        if self.fault:
+            raise InputError(self.fault)
         return {field: cell for field, cell in self.cells.items() if cell}
 
 
@@ -34,7 +36,7 @@ class Table:
     def __init__(self, path: Path, headers: Headers, remedy: Callable[[str], str]) -> None:
         """`remedy` says how to name a field's column, for error messages."""
         self.path, self._remedy = path, remedy
-        self._text = _decode(path)
+        self._lines = io.StringIO(_decode(path), newline=None).readlines()
         known = {_plain(header) for names in headers.values() for header in names}
         _, _, self._separator, self._skip, self.header = max(self._header_rows(known))
         self.columns = {
@@ -44,50 +46,47 @@ class Table:
         }
 
     def missing(self, field: str, what: str) -> InputError:
-        # A file with no header has order text in its first row, so quote it only if a header is known.
+        # Only a row with a known header is quoted. Any other may be order text.
         found = ", ".join(cell for cell in self.header if cell) or "nothing"
         shown = f" (found: {found})" if self.columns and len(found) < 400 else ""
         return InputError(f"{self.path} has no {what} column{shown}. {self._remedy(field)}")
 
     def __iter__(self) -> Iterator[Row]:
         header = [_plain(cell) for cell in self.header]
-        for line, cells in islice(
-            self._records(self._separator, strict=True), self._skip + 1, None
-        ):
-            if not any(cells) or (
-                _plain(cells[0]) == header[0] and [*map(_plain, cells)] == header
-            ):
-                continue
-            spills = any(cells[len(header) :])
-            cells += [""] * (len(header) - len(cells))
-            named = {field: cells[column] for field, column in self.columns.items()}
-            yield Row(line, named, spills)
+        for line, cells in islice(self._records(self._separator), self._skip + 1, None):
+            if cells is None:
+                yield Row(line, dict.fromkeys(self.columns, ""), "a quote is not closed")
+            elif any(cells) and (not cells[1:] or any(map(ne, map(_plain, cells), header))):
+                spills = any(cells[len(header) :])
+                fault = "more cells than headers. Quote any text that holds the separator"
+                cells += [""] * (len(header) - len(cells))
+                named = {field: cells[column] for field, column in self.columns.items()}
+                yield Row(line, named, fault if spills else "")
 
     def _header_rows(self, known: set[str]) -> Iterator[tuple[int, int, str, int, list[str]]]:
         """Every early row under every separator. The best names most known headers, soonest."""
         yield 0, -HEADER_WITHIN, ",", 0, []
         for separator in SEPARATORS:
-            records = islice(self._records(separator, strict=False), HEADER_WITHIN)
-            for place, (_, cells) in enumerate(records):
-                if matches := len(known.intersection(map(_plain, cells))):
+            for place, (_, cells) in enumerate(islice(self._records(separator), HEADER_WITHIN)):
+                if cells and (matches := len(known.intersection(map(_plain, cells)))):
                     yield matches, -place, separator, place, cells
 
-    def _records(self, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    def _records(self, separator: str) -> Iterator[tuple[int, list[str] | None]]:
+        """Each record with its first line. A stray quote costs that line, and not those after."""
         csv.field_size_limit(2**31 - 1)
-        lines = io.StringIO(self._text, newline=None)
-        reader, line = (
-            csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict),
-            1,
-        )
-        try:
-            for cells in reader:
-                yield line, [cell.strip() for cell in cells]
-                line = reader.line_num + 1
-        except csv.Error as error:
-            # Reading on would take the rows that follow for part of this one's text.
-            raise InputError(
-                f"{self.path}, line {line}: a quote is not closed properly ({error})."
-            ) from None
+        read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+        lines, done = self._lines, 0
+        while done < len(lines):
+            start = done
+            reader = read(map(lines.__getitem__, range(start, len(lines))), strict=True)
+            try:
+                for cells in reader:
+                    yield done + 1, [cell.strip() for cell in cells]
+                    done = start + reader.line_num
+            except csv.Error:
+                closed = lines[done].count('"') % 2 == 0
+                yield done + 1, [c.strip() for c in next(read([lines[done]]))] if closed else None
+                done += 1
 
     def _column(self, field: str, names: Sequence[str]) -> int | None:
         for wanted in ({_plain(name) for name in group} for group in (names[:1], names[1:])):
@@ -111,10 +110,7 @@ def _decode(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    best = charset_normalizer.from_bytes(
-        content, cp_isolation=encodings, threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if best is None or "\0" in (text := str(best)):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV.")
     return text

@@ -16,14 +16,28 @@ from protocall.ehr.delimited import Table
 
 ORDER_HEADERS = {
     "order_id": ["order id", "accession", "accession number", "order number", "id"],
-    "reason": ["reason", "reason for exam", "reason for study", "indication", "indications", "clinical indication"],
-    "procedure": ["procedure", "exam", "examination", "suggested procedure", "ordered procedure", "study description"],
+    "reason": [
+        "reason",
+        "reason for exam",
+        "reason for study",
+        "indication",
+        "indications",
+        "clinical indication",
+    ],
+    "procedure": [
+        "procedure",
+        "exam",
+        "examination",
+        "suggested procedure",
+        "ordered procedure",
+        "study description",
+    ],
     "text": ["text"],
     "modality": ["modality"],
     "priority": ["priority"],
     "ordered_at": ["ordered at", "order date"],
     **{fact: [fact] for fact in Patient.model_fields},
-}  # fmt: skip
+}
 LABEL_HEADERS = {
     "protocol": ["protocol", "label", "protocol name"],
     "confirmed_at": ["confirmed at", "confirmed", "protocol date", "date"],

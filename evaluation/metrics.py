@@ -60,7 +60,7 @@ class Scores:
         return float(np.mean(2 * both[counted] / (confirmed + suggested)[counted]))
 
     def macro_f1_interval(self) -> tuple[float, float]:
-        """Two bootstrap deviations each way. Resamples lose rare protocols, so their centre drifts."""
+        """Uses only the bootstrap's spread. Resamples lose rare protocols, so its centre drifts."""
         random, count = np.random.default_rng(0), len(self.right)
         spread = 1.96 * np.std(
             [self.macro_f1(random.integers(count, size=count)) for _ in range(RESAMPLES)]

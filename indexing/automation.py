@@ -13,7 +13,8 @@ from protocall.models.encoder import Array
 
 WINDOW = 5000
 RISK = 0.05
-SHORTEST_RECORD = 20
+SHORTEST_RECORD = 15
+SHORTFALL = 0.05
 ALARM = np.log(2000)
 
 
@@ -83,4 +84,5 @@ def _sound(right: Array, target: float) -> bool:
     def plausible(record: Array, risk: float) -> bool:
         return bool(special.bdtr(record.sum(), len(record), target) > risk)
 
-    return len(right) >= SHORTEST_RECORD and plausible(right, 0.1) and plausible(right[-10:], 0.02)
+    fair = len(right) >= SHORTEST_RECORD and right.mean() >= target - SHORTFALL
+    return fair and plausible(right, RISK) and plausible(right[-10:], RISK / 10)

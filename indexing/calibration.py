@@ -51,10 +51,14 @@ class Calibration(Record):
         logs = _log_probabilities(np.array(self.coefficients), features, allowed)
         plain = np.exp(logs[:, :-1])
         first = plain.max(1, keepdims=True, initial=0)
-        scaled = expit(self.slope * _log_odds(first) + self.shift)
+        leads = (plain == first) & (first > 0)
+        tied = np.maximum(leads.sum(1, keepdims=True), 1)
+        scaled = np.minimum(expit(self.slope * _log_odds(first) + self.shift), 1 / tied)
         # The others share what is left, and never overtake the first.
-        others = np.minimum((1 - scaled) / (1 - first + 1e-9), scaled / (first + 1e-9))
-        return np.where((plain == first) & (first > 0), scaled, plain * others)
+        left = (1 - tied * scaled) / (1 - tied * first + 1e-9)
+        return np.asarray(
+            np.where(leads, scaled, plain * np.minimum(left, scaled / (first + 1e-9)))
+        )
 
 
 def _log_odds(probabilities: Array) -> Array:

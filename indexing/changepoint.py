@@ -7,7 +7,6 @@ from protocall.models.encoder import Array
 
 SHORTEST_RUN = 3
 PURITY = 0.75
-SURPRISE = np.log(250)
 
 
 def newcomer(latest: Array) -> int:
@@ -16,26 +15,21 @@ def newcomer(latest: Array) -> int:
     return int(next((label for label in four[:2] if four.count(label) >= SHORTEST_RUN), -1))
 
 
-def run_length(times: Array, is_new: Array) -> int:
+def run_length(times: Array, is_new: Array, odds: float) -> int:
     """How many of the series, latest first, came since a change to the new label; 0 for none.
 
-    A run counts if shuffling it with the stretch before would give it less than once in 250.
+    A run counts if shuffling it with the stretch before would give it less than once in `odds`.
     """
-    run = np.arange(1, len(times))
     so_far = np.cumsum(is_new)
-    inside = so_far[:-1]
-    stretch = np.minimum(len(times), 4 * run + 20)
-    total = so_far[stretch - 1]
-    [possible] = np.nonzero(
-        (times[:-1] > times[1:])
-        & (inside >= np.maximum(SHORTEST_RUN, PURITY * run))
-        & (2 * (total - inside) < stretch - run)
-    )
-    if not len(possible):
-        return 0
-    run, inside, stretch, total = (each[possible] for each in (run, inside, stretch, total))
+    lengths = np.arange(1, len(times))
+    is_run = (times[:-1] > times[1:]) & (so_far[:-1] >= np.maximum(SHORTEST_RUN, PURITY * lengths))
+    run = lengths[is_run]
+    # A long stretch gives a short run its weight. A short one lets practice change twice.
+    stretch = np.minimum(len(times), [3 * run, 4 * run + 20])
+    inside, total = so_far[run - 1], so_far[stretch - 1]
     surprise = _ways(stretch, run) - _ways(total, inside) - _ways(stretch - total, run - inside)
-    return int(run[surprise.argmax()]) if surprise.max() >= SURPRISE else 0
+    surprise = np.where(2 * (total - inside) < stretch - run, surprise, 0).max(0, initial=0)
+    return int(run[surprise.argmax()]) if surprise.max(initial=0) >= np.log(odds) else 0
 
 
 def _ways(count: Array, chosen: Array) -> Array:

@@ -27,6 +27,8 @@ from protocall.models.cache import VectorCache
 from protocall.models.loading import load_encoder
 
 Row = Mapping[str, Any]
+Given = TypeVar("Given")
+Parsed = TypeVar("Parsed")
 
 
 class Classifier:
@@ -233,9 +235,6 @@ class Classifier:
         scorer.catch_up()
         self._scorer = scorer
         return scorer
-
-
-Given, Parsed = TypeVar("Given"), TypeVar("Parsed")
 
 
 def _each(rows: Iterable[Given], parse: Callable[[Given], Parsed]) -> list[Parsed]:

@@ -19,7 +19,8 @@ from protocall.indexing.history import History
 from protocall.indexing.view_index import Probe, ViewIndex
 from protocall.models.encoder import Array
 
-RECENT = 8
+RECENT = 32
+ODDS = 250
 
 
 def lot(case: Case) -> float:
@@ -197,6 +198,6 @@ class Corpus:
         self._labels.values[row, : len(labels)] = labels[:RECENT]
         self._times.values[row, : len(times)] = times[:RECENT]
         if (new := changepoint.newcomer(labels)) >= 0:
-            labels = labels[: changepoint.run_length(times, labels == new) or None]
+            labels = labels[: changepoint.run_length(times, labels == new, ODDS) or None]
         self.repeats[row] = len(labels)
         self.shares[row] = np.bincount(labels, minlength=len(self.protocols)) / len(labels)

@@ -53,7 +53,7 @@ class History:
         """The key that a confirmed protocol counts under today, or "" if it does not count."""
         if name and self.catalogue:
             entry = self.catalogue.current(name)
-            name = entry and entry.protocol
+            name = entry.protocol if entry else ""
         return fold(name or "")
 
     def spelling(self, protocol: str) -> str:

@@ -75,7 +75,7 @@ class Scorer:
                 )
                 near = Neighbours(np.append(row, near.rows), np.append(1, near.similarity))
             if kernel and corpus.history.newest:
-                probabilities = practice.follow(corpus, kernel.likeness, near, probabilities)
+                probabilities = practice.follow(corpus, kernel, near, probabilities)
             familiar = (
                 cases[place] in corpus.row_of or evidence.familiarity[place] >= parameters.familiar
             )

@@ -53,7 +53,8 @@ class VectorIndex:
             self._faiss.add(dense(self._vectors.values[self._faiss.ntotal :]))
         bitmap = np.packbits(live, bitorder="little")
         selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
-        only_live = None if live.all() else faiss.SearchParameters(sel=selector)
+        only_live = faiss.SearchParameters()
+        only_live.sel = selector
         count = min(len(self), count * (2 if self._vectors.sparse else 1))
         scores, slots = self._faiss.search(dense(queries), count + 1, params=only_live)
         # FAISS breaks a tie for last place by position, which is arrival order. So drop the tie.

@@ -11,10 +11,16 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from protocall.models.encoder import Vectors, unit, with_data
 
 ANALYSERS: dict[str, dict[str, Any]] = {
-    "word": {"ngram_range": (1, 2), "token_pattern": r"\S+"},
+    "word": {"token_pattern": r"\S+"},
     "char": {"ngram_range": (3, 5), "analyzer": "char_wb"},
 }
 _SEPARATORS = re.compile(r"[\W_]+")
+_SLASH_BETWEEN_LETTERS = re.compile(r"(?<=\b[a-z])/(?=[a-z]\b)")
+
+
+def _words(text: str) -> str:
+    """Shorthand such as w/o and r/o stays one word, so that it does not look like w/."""
+    return _SEPARATORS.sub(" ", _SLASH_BETWEEN_LETTERS.sub("", text.lower())).strip() or text
 
 
 class LexicalEncoder:
@@ -27,7 +33,7 @@ class LexicalEncoder:
         self.identity = f"{kind}-1"
         self._hasher = HashingVectorizer(
             **ANALYSERS[kind],
-            preprocessor=lambda text: _SEPARATORS.sub(" ", text.lower()).strip() or text,
+            preprocessor=_words,
             n_features=self.dimension,
             alternate_sign=False,
             norm=None,

@@ -68,12 +68,7 @@ class Cluster:
         }
         if not reached:
             return
-        consumer = AIOKafkaConsumer(
-            bootstrap_servers=self.settings.brokers,
-            auto_offset_reset="earliest",
-            fetch_max_wait_ms=20 if stop else 500,
-        )
-        async with consumer:
+        async with _consumer(self.settings, longest_wait_ms=20 if stop else 500) as consumer:
             consumer.assign(list(reached))
             for part, offset in reached.items():
                 consumer.seek(part, offset)
@@ -138,7 +133,21 @@ async def connect(settings: Settings, create: bool = True) -> AsyncIterator[Clus
             max_batch_size=256 * 1024,
         )
         await exits.enter_async_context(producer)
-        asker = await exits.enter_async_context(
-            AIOKafkaConsumer(bootstrap_servers=settings.brokers)
-        )
+        asker = await exits.enter_async_context(_consumer(settings))
         yield Cluster(settings, producer, asker, counts)
+
+
+@asynccontextmanager
+async def _consumer(
+    settings: Settings, longest_wait_ms: int = 500
+) -> AsyncIterator[AIOKafkaConsumer]:
+    async with AIOKafkaConsumer(
+        bootstrap_servers=settings.brokers,
+        auto_offset_reset="earliest",
+        fetch_max_wait_ms=longest_wait_ms,
+    ) as consumer:
+        try:
+            yield consumer
+        finally:
+            # Its stop raises CancelledError if one of its tasks has not yet had a turn.
+            await asyncio.sleep(0)

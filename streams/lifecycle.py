@@ -173,7 +173,7 @@ class _Transition:
         self.step.reject = event.source.reject(
             cause, message.model_dump_json(exclude_defaults=True).encode()
         )
-        # So that it is judged afresh if it is sent again, say once the catalogue lists its protocol.
+        # Sent again, say once the catalogue lists its protocol, it must be judged afresh.
         self.state.seen = [each for each in self.state.seen if each != digest(message.json_bytes())]
         return "rejected"
 

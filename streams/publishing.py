@@ -37,7 +37,8 @@ async def published_precedents(cluster: Cluster) -> dict[str, Precedent]:
 
 async def publish_history(cluster: Cluster, history: Sequence[Precedent]) -> int:
     """Return how many were news. Compaction keeps the last record, so only winners are sent."""
-    standing, news = await published_precedents(cluster), {}
+    standing = await published_precedents(cluster)
+    news: dict[str, Precedent] = {}
     for row in history:
         precedent = row.model_copy(update={"imported": True})
         rival = news.get(row.order_id) or standing.get(row.order_id)

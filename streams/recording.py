@@ -37,8 +37,8 @@ async def read_recording(settings: Settings) -> Recording:
             await published_catalogue(cluster),
             await published_precedents(cluster),
         )
-    first_copies = {event.source: event for event in reversed(events) if event.source}
-    in_order = sorted(reversed(first_copies.values()), key=lambda event: event.at)
+    distinct = {event.source: event for event in events if event.source}
+    in_order = sorted(distinct.values(), key=lambda event: event.at)
     ordered = {event.order_id for event in in_order if event.order}
     history = [each for order_id, each in standing.items() if order_id not in ordered]
     return Recording(catalogue, history, [each for event in in_order for each in _message(event)])

@@ -88,6 +88,6 @@ def _refuse_expiry(name: str, config: dict[str, str]) -> None:
     if "delete" in config["cleanup.policy"] and limits != ("-1", "-1"):
         raise ServiceError(
             f"The topic {name} would expire data that Protocall must keep: it has cleanup.policy="
-            f"{config['cleanup.policy']}, retention.ms={limits[0]} and retention.bytes={limits[1]}. "
-            "Set cleanup.policy=compact on it."
+            f"{config['cleanup.policy']}, retention.ms={limits[0]} and retention.bytes="
+            f"{limits[1]}. Set cleanup.policy=compact on it."
         )

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import redis
 import redis.asyncio
@@ -41,7 +41,8 @@ class Worker:
         """Await the job, unless some part of the worker fails first. Then raise that failure."""
         task = asyncio.ensure_future(job)
         try:
-            await asyncio.wait([task, *self._parts], return_when=asyncio.FIRST_COMPLETED)
+            awaited: list[asyncio.Future[Any]] = [task, *self._parts]
+            await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
             for part in self._parts:
                 if part.done():
                     part.result()

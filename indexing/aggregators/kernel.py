@@ -27,7 +27,7 @@ class Kernel:
         Belief(0, 1),  # that, times the ridge score
         Belief(5, 3),
     )
-    familiar_range: ClassVar[tuple[float, float]] = (0.3, 0.8)
+    familiar_range: ClassVar[tuple[float, float]] = (0.2, 0.435)
 
     def __init__(self, corpus: Corpus, settings: ModelSettings, tuning: Tuning | None) -> None:
         self._corpus, self._settings = corpus, settings
@@ -65,6 +65,9 @@ class Kernel:
         """The weighted mean of the views' similarities."""
         return np.asarray(self._weighted(self._corpus.query_rows(rows), others) / self._total)
 
+    def neighbours(self, rows: Array) -> list[Neighbours]:
+        return self.weigh(self._corpus.query_rows(rows)).neighbours
+
     def weigh(self, query: Query) -> Evidence:
         corpus = self._corpus
         blind = np.zeros(len(query), np.float32)
@@ -90,7 +93,7 @@ class Kernel:
         common -= np.log1p(support.sum(1, keepdims=True) / max(corpus.known.sum(), 1))
         names = self._weighted(query, self._named) / seeing[:, None]
         features = [scores, nearest, scores @ self._name_likeness, names, common, common * scores]
-        familiarity = scores.max(1, initial=0) + nearest.max(1, initial=0)
+        familiarity = np.mean(features[:3], axis=0).max(1, initial=0)
         return Evidence(np.stack(features, axis=-1), familiarity, neighbours)
 
     def _exactly(

@@ -10,7 +10,7 @@ from protocall.indexing.corpus import Corpus
 from protocall.indexing.rounding import rounded
 from protocall.models.encoder import Array
 
-SAMPLE = 1500
+SAMPLE = 1200
 TOTAL_WEIGHT, RIDGE, SHARPNESS = 1.5, 0.15, 10.0
 LOWEST_RIDGE = 0.02
 PRIOR_SPREAD = 1.0

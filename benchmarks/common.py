@@ -1,0 +1,61 @@
+"""What the benchmarks share: the public sets, and a vector cache that lasts between runs."""
+
+import csv
+import sqlite3
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from protocall import Classifier, Settings
+from protocall.domain.catalogue import Catalogue
+from protocall.domain.precedents import LabelledOrder
+from protocall.ehr.tables import Layout, read_history
+from protocall.evaluation import trial
+from protocall.evaluation.metrics import Scores
+
+
+class DiskCache:
+    def __init__(self) -> None:
+        folder = platformdirs.user_cache_path("protocall", ensure_exists=True)
+        self._database = sqlite3.connect(folder / "benchmark-vectors.sqlite", timeout=60)
+        self._database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        query = "SELECT max(vector) FROM vectors WHERE key = ?"
+        return [self._database.execute(query, [key]).fetchone()[0] for key in keys]
+
+    def put(self, vectors: Mapping[bytes, bytes]) -> None:
+        with self._database:
+            self._database.executemany("REPLACE INTO vectors VALUES (?, ?)", vectors.items())
+
+
+def classifier(catalogue: Catalogue | None = None, **options: Any) -> Classifier:
+    return Classifier(Settings(**options), catalogue=catalogue or Catalogue(), cache=DiskCache())
+
+
+def labelled(path: Path) -> list[LabelledOrder]:
+    return read_history(path, Layout(), Catalogue()).usable
+
+
+def column(path: Path, name: str) -> list[str]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [row[name] for row in csv.DictReader(file)]
+
+
+def answers(taught: Classifier, rows: Sequence[LabelledOrder]) -> list[trial.Answer]:
+    return trial.run(trial.InProcess(taught), rows, taught.catalogue)
+
+
+def score(taught: Classifier, rows: Sequence[LabelledOrder]) -> Scores:
+    return Scores(answers(taught, rows))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*cells: str) -> None:
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

@@ -1,0 +1,216 @@
+"""An order's life, event by event, with no I/O."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from helpers import at, row, taught
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from protocall.domain.catalogue import Catalogue, Entry
+from protocall.domain.orders import Confirmation, Order
+from protocall.streams.events import Event, Source
+from protocall.streams.lifecycle import Surroundings, advance
+from protocall.streams.order_state import OrderState
+
+START = datetime(2027, 2, 1, tzinfo=UTC)
+
+
+class Life:
+    def __init__(self, auto=False, **options):
+        self.classifier = taught([row("old", "flank pain", "stone", 0)], **options)
+        self.state, self.steps, self.now, self.auto = OrderState(order_id="A"), [], START, auto
+
+    def order(self, reason="flank pain", **fields):
+        return self.send(order=Order(order_id=self.state.order_id, reason=reason, **fields))
+
+    def confirm(self, protocol="stone", hour=None, **fields):
+        dated = {} if hour is None else {"confirmed_at": at(hour)}
+        chosen = Confirmation(order_id=self.state.order_id, protocol=protocol, **dated, **fields)
+        return self.send(confirmation=chosen)
+
+    def send(self, **content):
+        self.now += timedelta(seconds=1)
+        source = Source(topic="t", partition=0, offset=len(self.steps))
+        return self.apply(
+            Event(order_id=self.state.order_id, at=self.now, source=source, **content)
+        )
+
+    def apply(self, event):
+        around = Surroundings(
+            self.suggest,
+            self.classifier.precedent,
+            self.classifier.holds,
+            self.now,
+            timedelta(hours=1),
+        )
+        self.steps.append(step := advance(self.state, len(self.steps), event, around))
+        self.state = OrderState.read(self.state.json_bytes())
+        self.classifier.learn(filter(None, [step.precedent]))
+        if step.suggest_again:
+            return self.send(request="suggest")
+        return [(each.revision, each.status) for each in step.suggestions]
+
+    def suggest(self, order):
+        [suggestion] = self.classifier.suggest([order])
+        return suggestion.model_copy(update={"status": "auto" if self.auto else "review"})
+
+    @property
+    def learnt(self):
+        return self.classifier.precedent(self.state.order_id)
+
+    @property
+    def cause(self):
+        return self.steps[-1].reject.cause
+
+
+@pytest.fixture
+def life():
+    return Life()
+
+
+def test_an_update_supersedes_and_a_cancellation_withdraws_for_good(life):
+    assert life.order() == [(1, "review")]
+    assert life.order("cough", action="update") == [(2, "review")]
+    assert life.order("", action="cancel") == [(3, "withdrawn")]
+    assert life.order() == life.order("", action="cancel") == life.confirm() == []
+    assert life.order("fever", action="update") == []
+    assert "cancelled" in life.cause
+
+
+def test_messages_that_overtake_the_order_still_stand(life):
+    life.order("cough", action="update")
+    assert life.order() == []
+    assert life.state.order.reason == "cough"
+    cancelled = Life()
+    cancelled.order("", action="cancel")
+    assert cancelled.order() == []
+
+
+def test_a_resent_order_does_not_undo_its_update(life):
+    life.order()
+    life.order("cough", action="update")
+    assert life.order() == []
+
+
+def test_a_precedent_records_what_the_reviewer_was_shown(life):
+    life.order(references={"mrn": "1"})
+    shown = life.state.suggestion
+    assert life.confirm("urogram", revision=1, reviewer="r1") == [(2, "confirmed")]
+    assert life.state.suggestion.protocol == life.learnt.protocol == "urogram"
+    assert (life.learnt.shown.protocol, life.learnt.shown.confidence) == ("stone", shown.confidence)
+    assert life.confirm("urogram", revision=1, reviewer="r1") == []
+
+
+def test_a_confirmation_waits_for_its_order(life):
+    assert life.confirm("urogram") == []
+    assert life.learnt is None
+    assert life.order() == [(1, "review"), (2, "confirmed")]
+    assert life.learnt.reason == "flank pain"
+
+
+def test_a_confirmation_whose_order_never_comes_is_rejected(life):
+    life.confirm()
+    life.send(request="expire")
+    assert life.steps[-1].reject is None
+    life.now += timedelta(hours=1)
+    life.send(request="expire")
+    assert "no order" in life.cause
+    assert life.order() == [(1, "review")]
+
+
+def test_a_confirmation_with_its_own_text_is_learnt_at_once(life):
+    assert life.confirm("chest", reason="cough") == [(1, "confirmed")]
+    assert life.learnt.reason == "cough"
+    assert life.order("cough", patient={"pregnant": True})[-1][1] == "confirmed"
+    assert life.learnt.exception
+    assert life.learnt.shown is None
+
+
+def test_a_confirmation_of_other_text_does_not_confirm_the_order(life):
+    life.confirm("chest", reason="cough")
+    assert life.order() == [(2, "review")]
+    assert life.confirm("lung", reason="cough") == []
+
+
+def test_an_order_changed_after_its_confirmation_goes_back_to_review_even_if_sure():
+    life = Life(auto=True)
+    assert life.order() == [(1, "auto")]
+    life.confirm(hour=1)
+    assert life.order("cough", action="update") == [(3, "review")]
+    assert life.confirm(hour=1) == []
+    assert life.confirm(hour=2) == [(4, "confirmed")]
+    assert life.learnt.reason == "cough"
+
+
+def test_a_confirmation_of_a_superseded_revision_is_rejected(life):
+    life.order()
+    life.order("cough", action="update")
+    assert life.confirm(revision=1) == []
+    assert "changed since revision 1" in life.cause
+    assert life.learnt is None
+
+
+def test_a_retraction_reopens_review_and_no_older_confirmation_comes_back(life):
+    life.order()
+    life.confirm("urogram", hour=1)
+    assert life.confirm(None, hour=3) == [(3, "review")]
+    assert life.state.suggestion.protocol == "stone"
+    assert life.confirm("urogram", hour=1) == life.confirm("other", hour=2) == []
+    assert (life.learnt.protocol, life.learnt.reason) == (None, "")
+
+
+def test_an_imported_precedent_can_be_relabelled(life):
+    life.state = OrderState(order_id="old")
+    life.confirm("urogram")
+    assert (life.learnt.reason, life.learnt.protocol) == ("flank pain", "urogram")
+
+
+def test_a_choice_under_a_hold_is_an_exception(life):
+    life.order(patient={"egfr": 15})
+    life.confirm("unenhanced")
+    assert life.learnt.exception
+
+
+def test_a_misspelt_protocol_is_rejected_and_not_learnt():
+    life = Life(catalogue=Catalogue(entries=(Entry(protocol="stone"),)))
+    life.order()
+    assert life.confirm("stoen") == []
+    assert "not in the catalogue" in life.cause
+    assert life.learnt is None
+
+
+@given(st.permutations([(1, "a"), (2, None), (3, "b"), (4, "c"), None]))
+def test_the_latest_confirmed_at_wins_in_any_arrival_order(arrivals):
+    life = Life()
+    for each in arrivals:
+        life.confirm(each[1], hour=each[0]) if each else life.order()
+    assert (life.state.status, life.state.suggestion.protocol, life.learnt.protocol) == (
+        "confirmed",
+        "c",
+        "c",
+    )
+
+
+MOVES = [
+    lambda life: life.order(),
+    lambda life: life.order("cough", action="update"),
+    lambda life: life.order("fever", action="update"),
+    lambda life: life.order("", action="cancel"),
+    lambda life: life.confirm("a"),
+    lambda life: life.confirm("b", revision=1),
+    lambda life: life.confirm("c", reason="cough"),
+    lambda life: life.confirm(None),
+]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(MOVES), max_size=7))
+def test_revisions_rise_by_one_and_redelivery_changes_nothing(moves):
+    life = Life()
+    published = [each for move in moves for each in move(life)]
+    assert [revision for revision, _ in published] == list(range(1, len(published) + 1))
+    assert "withdrawn" not in [status for _, status in published[:-1]]
+    for step in list(life.steps):
+        assert life.apply(step.event) == []
+        assert life.steps[-1].precedent is None

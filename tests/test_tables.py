@@ -1,0 +1,124 @@
+import csv
+import io
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from protocall import InputError
+from protocall.domain.catalogue import Catalogue
+from protocall.ehr.tables import Layout, read_history
+
+CLEAN = """\
+order_id,reason,procedure,protocol,confirmed_at
+007,"céphalée; 3 cm mass, r/o bleed",CT head,head,2027-01-04 09:30
+008,"two
+lines",NA,None,2027-01-25 14:00
+"""
+
+
+def read(content, layout=None):
+    Path("t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_history(Path("t.csv"), layout or Layout(), Catalogue())
+
+
+def separated(separator):
+    csv.writer(out := io.StringIO(), delimiter=separator).writerows(csv.reader(io.StringIO(CLEAN)))
+    return out.getvalue()
+
+
+def test_ids_keep_their_zeros_and_text_stays_text():
+    first, second = read(CLEAN).usable
+    assert (first.order_id, first.reason) == ("007", "céphalée; 3 cm mass, r/o bleed")
+    assert first.confirmed_at == datetime(2027, 1, 4, 9, 30, tzinfo=UTC)
+    assert (second.reason, second.procedure, second.protocol) == ("two\nlines", "NA", "None")
+
+
+VARIANTS = {
+    "semicolons": separated(";"),
+    "tabs": separated("\t"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": separated("\t").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": 'Exam\n"Made" today, by the RIS\n\n' + CLEAN,
+    "empty rows": CLEAN.replace("\n008", "\n\n,,,,\n008") + ",,,,\n",
+    "repeated header": CLEAN.replace("\n008", f"\n{CLEAN.splitlines()[0]}\n008"),
+    "usual headers": CLEAN.replace(
+        "order_id,reason,procedure,protocol", " ACCESSION ,Reason for Exam,exam,Label"
+    ),
+    "day first": CLEAN.replace("2027-01-04", "04/01/2027").replace("2027-01-25", "25/01/2027"),
+    "month first": CLEAN.replace("2027-01-04", "1/4/27").replace(
+        "2027-01-25 14:00", "1/25/27 2:00 PM"
+    ),
+    "month names": CLEAN.replace("2027-01-04", "4-Jan-2027").replace(
+        "2027-01-25", "25 January 2027"
+    ),
+}
+
+
+@pytest.mark.parametrize("content", VARIANTS.values(), ids=VARIANTS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(content):
+    assert read(content) == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            "Accession,Reason,Exam\n1,a,b\n",
+            r"no label column \(found: Accession, Reason, Exam\). Name it with --label",
+        ),
+        ("protocol,notes\na,b\n", "no reason, procedure or text column"),
+        ("SECRET text,stone\n", "no reason, procedure or text column. Name"),
+        (
+            "Indication,Reason for Exam,label\na,b,c\n",
+            "could each be reason. Name it with --reason",
+        ),
+        ("text,label,date\na,b,03/04/2027\n", "--date-order"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "is not text"),
+    ],
+)
+def test_a_file_that_is_ambiguous_or_broken_gets_its_cause(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_options_settle_what_is_ambiguous():
+    layout = Layout({"reason": "why", "protocol": "Exam"}, "day")
+    [row] = read("Why,Exam,Date\na,b,03/04/2027\n", layout).usable
+    assert (row.reason, row.procedure, row.protocol, row.confirmed_at.month) == ("a", "", "b", 4)
+
+
+def test_unusable_rows_are_named_by_line():
+    rows = read("text,label,date\ngood,a,\n,a,\nno label,,\nun,quoted,a,b\ntext,a,March\n")
+    assert len(rows.usable) == 1
+    assert list(rows.problems.values()) == [[3], [4], [5], [6]]
+
+
+def test_a_stray_quote_costs_only_its_own_line():
+    rows = read('text,label\n"open,a\n5" mass,b\n"said" so,c\n"fine, too",d\n"open,e\nlast,f\n')
+    assert [row.protocol for row in rows.usable] == ["b", "c", "d", "f"]
+    assert rows.problems == {"a quote is not closed": [2, 6]}
+
+
+def test_rows_without_ids_get_distinct_ones_that_do_not_depend_on_their_place():
+    ids = [
+        {r.order_id for r in read(f"text,label\n{rows}").usable}
+        for rows in ("a,x\na,x\nb,y", "b,y\na,x\na,x")
+    ]
+    assert ids[0] == ids[1]
+    assert len(ids[0]) == 3
+
+
+@given(
+    st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]), min_size=1)
+    .map(str.strip)
+    .filter(bool)
+)
+def test_any_text_survives_a_table(text):
+    csv.writer(out := io.StringIO()).writerows([["text", "label"], [text, "a"]])
+    assert read(out.getvalue()).usable[0].text == text
