@@ -82,6 +82,7 @@ def run(arguments: Namespace) -> None:
         for preset in arguments.presets:
             each = ours(folds, preset=preset)
             cells.append(
-                f"{100 * each.right.mean():.1f}, {100 * each.macro_f1():.1f}, {each.calibration_error():.3f}"
+                f"{100 * each.right.mean():.1f}, {100 * each.macro_f1():.1f}, "
+                f"{each.calibration_error():.3f}"
             )
         print_row(name, *cells)

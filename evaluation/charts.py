@@ -38,10 +38,11 @@ def chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argume
 
 @chart
 def automation(axes: Axes, scores: Scores, target: float) -> None:
-    _, shares, precisions = scores.tradeoff
+    # The first few orders say nothing about precision, and would set the scale.
+    _, shares, precisions = scores.tradeoff[:, scores.tradeoff[1] >= 0.05]
     axes.plot(shares, precisions, color=BLUE, linewidth=2)
     axes.axhline(target, color=GREY, linestyle="--", label=f"{target:.0%} precision")
-    lowest = min(float(scores.right.mean()), target) - 0.02
+    lowest = min(float(precisions.min()), target) - 0.02
     axes.set(
         xlim=(0, 1),
         ylim=(lowest, 1.003),

@@ -68,11 +68,16 @@ def test_the_threshold_holds_its_precision_nineteen_times_in_twenty(power):
 
 def proven(field="reason", **options):
     rows = [
-        {"order_id": f"{name}{n}", field: f"{reason} {n}", "protocol": name, "confirmed_at": NOW - timedelta(hours=n),
-         "shown": {"protocol": name, "confidence": 0.9}}
+        {
+            "order_id": f"{name}{n}",
+            field: f"{reason} {n}",
+            "protocol": name,
+            "confirmed_at": NOW - timedelta(hours=n),
+            "shown": {"protocol": name, "confidence": 0.9},
+        }
         for name, reason in REASONS.items()
         for n in range(60)
-    ]  # fmt: skip
+    ]
     return taught(rows, **{"catalogue": CATALOGUE, "auto_precision": 0.97} | options)
 
 
