@@ -6,7 +6,7 @@ from pathlib import Path
 
 parser = argparse.ArgumentParser(prog="./run benchmark")
 names = parser.add_subparsers(required=True)
-for name in ("accuracy", "trust"):
+for name in ("accuracy", "trust", "chain"):
     module = import_module(name)
     benchmark = names.add_parser(name, help=module.__doc__)
     benchmark.add_argument("--data", type=Path, required=True, help="the folder of public sets")

@@ -7,7 +7,7 @@ from pydantic import AliasChoices, Field
 
 from protocall.domain.orders import Order, OrderText
 from protocall.domain.records import Moment, ProtocolName, Record, Stored, Word
-from protocall.domain.suggestions import Suggestion
+from protocall.domain.suggestions import RETRIEVAL, Suggestion
 
 UNDATED = datetime.min.replace(tzinfo=UTC)
 
@@ -18,12 +18,31 @@ class Shown(Record):
     protocol: ProtocolName
     confidence: Annotated[float, Field(ge=0, le=1)]
 
+    chain: str = ""
+    """The model, if a chain gave it."""
+    retrieval: "Shown | None" = None
+    """What retrieval had said before that chain, so that its record has no gaps."""
+
     @classmethod
     def of(cls, suggestion: Suggestion) -> Self | None:
         if not suggestion.candidates:
             return None
-        first = suggestion.candidates[0]
-        return cls(protocol=first.protocol, confidence=first.probability)
+        first, links = suggestion.candidates[0], suggestion.learners
+        before = (
+            cls(protocol=e.protocol, confidence=e.probability)
+            for e in links
+            if e.learner == RETRIEVAL
+        )
+        return cls(
+            protocol=first.protocol,
+            confidence=first.probability,
+            chain=suggestion.model if links else "",
+            retrieval=next(before, None),
+        )
+
+    def by(self, chain: str) -> "Shown | None":
+        """What that chain said or, for "", what retrieval said."""
+        return self if self.chain == chain else None if chain else self.retrieval
 
 
 class LabelledOrder(Order):

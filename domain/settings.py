@@ -9,6 +9,7 @@ import pydantic_settings
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, model_validator
 
 from protocall.domain.errors import SettingsError, causes
+from protocall.domain.training import TrainingSettings
 from protocall.domain.views import PRESETS, Options, Preset, View
 
 Method = Literal["kernel", "mis", "borda", "bayes", "iea"]
@@ -66,6 +67,9 @@ class ClassifierSettings(ModelSettings):
 class Settings(ClassifierSettings):
     catalogue: Path | None = None
     device: str | None = None
+    escalate: Literal["unsure", "all"] = "unsure"
+    training: TrainingSettings = TrainingSettings()
+    augment_key: SecretStr | None = None
     kafka: str | None = None
     redis: SecretStr | None = None
     prefix: Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")] = "protocall"
@@ -85,7 +89,7 @@ class Settings(ClassifierSettings):
 
     def changed(self, **options: Any) -> Self:
         try:
-            return self.model_validate(_merged(self.model_dump(), options))
+            return self.model_validate(_merged(self.model_dump(exclude_unset=True), options))
         except ValidationError as error:
             raise SettingsError(f"Bad settings. {causes(error)}") from None
 

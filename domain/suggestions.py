@@ -4,12 +4,21 @@ from typing import Literal
 
 from protocall.domain.records import Record
 
+CANDIDATES = 5
+RETRIEVAL = "retrieval"
 Status = Literal["auto", "review", "abstain", "confirmed", "withdrawn"]
 
 
 class Candidate(Record):
     protocol: str
     probability: float
+
+
+class LearnerAnswer(Record):
+    learner: str
+    protocol: str
+    probability: float
+    error: float
 
 
 class Citation(Record):
@@ -37,7 +46,8 @@ class Suggestion(Record):
     candidates: list[Candidate] = []  # noqa: RUF012
     precedents: list[Citation] = []  # noqa: RUF012
     holds: list[Hold] = []  # noqa: RUF012
-    source: str = "retrieval"
+    learners: list[LearnerAnswer] = []  # noqa: RUF012
+    source: str = RETRIEVAL
     model: str = ""
 
 

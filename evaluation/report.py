@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from protocall.domain.errors import InputError
@@ -14,6 +13,7 @@ from protocall.domain.precedents import LabelledOrder, Precedent
 from protocall.evaluation import charts
 from protocall.evaluation.comparison import compare
 from protocall.evaluation.metrics import Scores, interval
+from protocall.evaluation.pages import template
 from protocall.evaluation.trial import Answer, held_out, teach
 from protocall.indexing.classifier import Classifier
 
@@ -54,13 +54,7 @@ def write_report(
         zip(scores.truth[~scores.right], scores.suggested[~scores.right], strict=True)
     )
     counted = zip(scores.protocols, *scores.counts().tolist(), strict=True)
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["percent"] = lambda share: f"{100 * share:.1f}%"
-    page = environment.get_template("report.html").render(
+    page = template(Path(__file__).with_name("report.html")).render(
         today=datetime.now(UTC).date(),
         settings=classifier.settings,
         online=online,

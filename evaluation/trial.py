@@ -51,11 +51,16 @@ class Pipeline(Protocol):
 
 class InProcess:
     def __init__(self, classifier: Classifier) -> None:
-        self.prepare, self.suggest, self.confirm = (
-            classifier.embed,
-            classifier.suggest,
-            classifier.learn,
-        )
+        self.classifier = classifier
+
+    def prepare(self, orders: Sequence[Order]) -> None:
+        self.classifier.embed(orders)
+
+    def suggest(self, orders: Sequence[Order]) -> list[Suggestion]:
+        return self.classifier.suggest(orders)
+
+    def confirm(self, rows: Sequence[LabelledOrder]) -> None:
+        self.classifier.learn(rows)
 
 
 def teach(classifier: Classifier, history: Sequence[LabelledOrder | Precedent]) -> Classifier:

@@ -1,7 +1,7 @@
 """The classifier that the agents, the command line and the evaluation all call."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -9,20 +9,21 @@ from typing import Any, Self, TypeVar
 import orjson
 
 from protocall.domain.catalogue import Catalogue
+from protocall.domain.chain import Verdict
 from protocall.domain.errors import InputError
 from protocall.domain.holds import Holds
 from protocall.domain.orders import Order
 from protocall.domain.precedents import LabelledOrder, Precedent
 from protocall.domain.records import digest
 from protocall.domain.settings import ClassifierSettings, ModelSettings, Settings
-from protocall.domain.suggestions import Candidate, Suggestion
+from protocall.domain.suggestions import CANDIDATES, Candidate, Suggestion
 from protocall.ehr.catalogue import read_catalogue
 from protocall.indexing import fitting, snapshot
 from protocall.indexing.embeddings import Embeddings
 from protocall.indexing.history import History
 from protocall.indexing.parameters import Parameters
 from protocall.indexing.scorer import Scorer
-from protocall.indexing.suggesting import CANDIDATES, Suggester
+from protocall.indexing.suggesting import Suggester
 from protocall.models.cache import VectorCache
 from protocall.models.loading import load_encoder
 
@@ -97,15 +98,25 @@ class Classifier:
         """One suggestion per order, in the same order."""
         parsed = _each(orders, Order.parse)
         with self._lock:
-            scorer = self._current()
-            self._suggester = self._suggester or Suggester(scorer, self.settings, self.holds)
-            answers = iter(self._suggester.suggest([o for o in parsed if o.action != "cancel"]))
+            answers = iter(self._suggesting().suggest([o for o in parsed if o.action != "cancel"]))
         return [
             Suggestion(order_id=order.order_id, status="withdrawn")
             if order.action == "cancel"
             else next(answers)
             for order in parsed
         ]
+
+    def revise(
+        self, orders: Sequence[Order], verdicts: Sequence[Verdict]
+    ) -> list[Suggestion | None]:
+        """A chain's verdicts as suggestions, under the catalogue, holds and precision bound."""
+        with self._lock:
+            return self._suggesting().revise(orders, verdicts)
+
+    def spelling(self, protocol: str) -> str:
+        """How suggestions name a protocol that has been learnt."""
+        with self._lock:
+            return self._history.spelling(self._history.protocol(protocol))
 
     def refit(self) -> Parameters:
         """Fit the parameters to the history as it is now."""
@@ -220,6 +231,11 @@ class Classifier:
         """Drop the indices, and with them every vector of a forgotten text."""
         self._scorer = self._suggester = None
         self._embeddings = self._lean()
+
+    def _suggesting(self) -> Suggester:
+        scorer = self._current()
+        self._suggester = self._suggester or Suggester(scorer, self.settings, self.holds)
+        return self._suggester
 
     def _current(self) -> Scorer:
         if self._parameters is None or (self._refits and self.needs_refit):

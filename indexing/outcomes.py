@@ -24,17 +24,17 @@ def held_out_outcomes(corpus: Corpus, rows: Array, probabilities: Array) -> list
     return outcomes
 
 
-def track_record(scorer: Scorer) -> list[Outcome]:
-    """Oldest first."""
+def track_record(scorer: Scorer, chain: str) -> list[Outcome]:
+    """Retrieval's or, if one is named, a chain's, oldest first. A chain's has no stand-ins."""
     corpus, history = scorer.corpus, scorer.corpus.history
-    outcomes, unshown = list(scorer.parameters.outcomes), []
+    outcomes, unshown = [] if chain else list(scorer.parameters.outcomes), []
     fitted_to = scorer.parameters.basis.newest or UNDATED
     latest = list(islice(reversed(history.timeline), 4 * WINDOW))
     for precedent in reversed(latest):
-        if shown := precedent.shown:
+        if shown := precedent.shown and precedent.shown.by(chain):
             protocol = history.protocol(shown.protocol)
             outcomes.append(_outcome(corpus, precedent, protocol, shown.confidence))
-        elif precedent.when > fitted_to and precedent.case in corpus.row_of:
+        elif not chain and precedent.when > fitted_to and precedent.case in corpus.row_of:
             unshown.append(precedent)
     # These came after the fit. Without them, a fall in precision would go unseen until the next.
     unshown = unshown[-LATEST_HELD_OUT:]

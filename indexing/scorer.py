@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -50,6 +51,10 @@ class Scorer:
             batch = slice(start, start + BATCH)
             yield from self._score(list(cases[batch]), ordered[batch], count)
 
+    def usable(self, modality: str) -> set[str]:
+        """The protocols that an order of this modality may be given."""
+        return set(compress(self.corpus.protocols, self._allowed(modality) & self._offered()))
+
     def held_out(self, rows: Array, count: int) -> Iterator[list[tuple[str, float]]]:
         for evidence, known in held_out_evidence(self.corpus, self._aggregator, rows):
             for each in self.parameters.calibration.probabilities(evidence.features, known):
@@ -63,9 +68,8 @@ class Scorer:
         masks = {modality: self._allowed(modality) for modality in set(ordered)}
         allowed = np.array([masks[modality] for modality in ordered])
         scored = parameters.calibration.probabilities(evidence.features, allowed)
-        entries = map(corpus.history.catalogue.find, corpus.protocols)
         # A retired protocol's probability is dropped, not shared out: the runner-up gains nothing.
-        offered = np.array([not (entry and entry.retired) for entry in entries], bool)
+        offered = self._offered()
         for place, (row, near) in enumerate(zip(own, evidence.neighbours, strict=True)):
             probabilities = scored[place]
             if row >= 0:
@@ -82,6 +86,10 @@ class Scorer:
             yield Scored(
                 self._best(probabilities * allowed[place] * offered, count), near, familiar
             )
+
+    def _offered(self) -> Array:
+        entries = map(self.corpus.history.catalogue.find, self.corpus.protocols)
+        return np.array([not (entry and entry.retired) for entry in entries], bool)
 
     def _allowed(self, modality: str) -> Array:
         ordered = modalities(modality)

@@ -1,18 +1,20 @@
 """From a scored order to its suggestion: status, holds and the precedents to show."""
 
-from functools import cached_property
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from protocall.domain.chain import Verdict
 from protocall.domain.holds import Holds
 from protocall.domain.orders import Order
 from protocall.domain.settings import ClassifierSettings
-from protocall.domain.suggestions import Candidate, Citation, Status, Suggestion
+from protocall.domain.suggestions import CANDIDATES, Candidate, Citation, Status, Suggestion
 from protocall.indexing.automation import Policy, is_audited
 from protocall.indexing.outcomes import track_record
 from protocall.indexing.scorer import Scored, Scorer
 
-CANDIDATES = 5
 CITATIONS = 5
 QUOTED_CHARACTERS = 2000
 
@@ -23,21 +25,48 @@ class Suggester:
     def __init__(self, scorer: Scorer, settings: ClassifierSettings, holds: Holds) -> None:
         self._scorer, self._settings, self._holds = scorer, settings, holds
         self._corpus, self._history = scorer.corpus, scorer.corpus.history
+        self._policies: dict[str, Policy] = {}
         self._cited: dict[tuple[int, str], Citation] = {}
 
-    def suggest(self, orders: list[Order]) -> list[Suggestion]:
+    def suggest(self, orders: Sequence[Order]) -> list[Suggestion]:
+        return list(map(self._suggestion, orders, self._score(orders)))
+
+    def revise(
+        self, orders: Sequence[Order], verdicts: Sequence[Verdict]
+    ) -> list[Suggestion | None]:
+        return list(map(self._revision, orders, verdicts, self._score(orders)))
+
+    def _score(self, orders: Sequence[Order]) -> Iterator[Scored]:
         cases, ordered = [order.case for order in orders], [order.modality for order in orders]
-        return list(map(self._suggestion, orders, self._scorer.score(cases, ordered, CANDIDATES)))
+        return self._scorer.score(cases, ordered, CANDIDATES)
 
-    @cached_property
-    def _policy(self) -> Policy:
-        target, listed = self._settings.auto_precision, self._settings.auto_protocols
-        policy = Policy.earned(track_record(self._scorer), target) if target else Policy()
-        if listed is None:
-            return policy
-        return Policy(policy.threshold, policy.protocols & set(map(self._history.protocol, listed)))
+    def _revision(self, order: Order, verdict: Verdict, scored: Scored) -> Suggestion | None:
+        """None if retrieval has changed its mind since, or the chain's choice cannot be given."""
+        key, usable = self._history.protocol, self._scorer.usable(order.modality)
+        merged: Counter[str] = Counter()
+        for each in verdict.candidates:
+            merged[key(each.protocol)] += each.probability  # type: ignore[assignment]
+        ranked = [
+            (name, round(float(probability), 4)) for name, probability in merged.most_common()
+        ]
+        unchanged = scored.candidates and scored.candidates[0][0] == key(verdict.instead_of)
+        if not unchanged or ranked[0][0] not in usable:
+            return None
+        rescored = replace(scored, candidates=[each for each in ranked if each[0] in usable])
+        suggestion = self._suggestion(order, rescored, chain=f"chain-{verdict.chain}")
+        return suggestion.model_copy(update={"source": "chain", "learners": verdict.learners})
 
-    def _suggestion(self, order: Order, scored: Scored) -> Suggestion:
+    def _policy(self, chain: str, target: float) -> Policy:
+        """Each chain earns automation on a record of its own."""
+        if chain not in self._policies:
+            policy = Policy.earned(track_record(self._scorer, chain), target)
+            if (listed := self._settings.auto_protocols) is not None:
+                allowed = policy.protocols & set(map(self._history.protocol, listed))
+                policy = replace(policy, protocols=allowed)
+            self._policies[chain] = policy
+        return self._policies[chain]
+
+    def _suggestion(self, order: Order, scored: Scored, chain: str = "") -> Suggestion:
         candidates = [
             Candidate(protocol=self._history.spelling(key), probability=probability)
             for key, probability in scored.candidates
@@ -46,10 +75,10 @@ class Suggester:
         protocol = candidates[0].protocol if candidates and scored.familiar else None
         holds = self._holds.for_patient(order, protocol)
         status: Status = "review" if protocol else "abstain"
-        if protocol and self._settings.auto_precision:
+        if protocol and (target := self._settings.auto_precision):
             holds += self._holds.for_automation(order, protocol)
             audited = is_audited(order.order_id, self._settings.audit_share)
-            if not holds and not audited and self._policy.allows(key, confidence):
+            if not holds and not audited and self._policy(chain, target).allows(key, confidence):
                 status = "auto"
         return Suggestion(
             order_id=order.order_id,
@@ -59,7 +88,7 @@ class Suggester:
             candidates=candidates,
             precedents=self._citations(scored, key),
             holds=holds,
-            model=f"{self._settings.method}-{self._scorer.parameters.version}",
+            model=chain or f"{self._settings.method}-{self._scorer.parameters.version}",
         )
 
     def _citations(self, scored: Scored, key: str) -> list[Citation]:

@@ -1,35 +1,19 @@
 """The fitted step between an encoder and an index: IDF, PCA and rounding."""
 
-import base64
-import io
 from functools import cache, cached_property
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator
 from scipy.sparse import csr_array
 from sklearn.decomposition import PCA
 
+from protocall.domain.packed import Packed
 from protocall.domain.records import Record
 from protocall.models.encoder import Array, Vectors, unit, with_data
 
 SKETCH = 1024
 PCA_SAMPLE = 5000
 GRID = np.float32(2**11)
-
-
-def _unpack(value: Any) -> Any:
-    if value is None or isinstance(value, np.ndarray):
-        return value
-    return np.load(io.BytesIO(base64.b64decode(value)), allow_pickle=False)
-
-
-def _pack(array: Array) -> str:
-    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
-Packed = Annotated[Any, PlainValidator(_unpack), PlainSerializer(_pack, when_used="unless-none")]
 
 
 def on_grid(vectors: Vectors) -> Vectors:

@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 
-from protocall.domain.errors import ModelError
+from protocall.domain.errors import ModelError, ProtocallError
 from protocall.domain.views import Pooling
+from protocall.models.extras import needing_llm
 
 _POOLING_MODES: dict[str, Pooling] = {
     "pooling_mode_cls_token": "cls",
@@ -58,8 +61,16 @@ class ModelFiles:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
-    def failure(self, error: Exception) -> ModelError:
-        return ModelError(
-            f"The encoder {self.model!r} could not be loaded. Check its name or folder, and that "
-            f"huggingface.co can be reached the first time.\n{type(error).__name__}: {error}"
-        )
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Turn whatever the model libraries raise into a ModelError."""
+        try:
+            with needing_llm(f"The model {self.model!r}"):
+                yield
+        except ProtocallError:
+            raise
+        except Exception as error:
+            raise ModelError(
+                f"The model {self.model!r} could not be loaded. Check its name or folder, and that "
+                f"huggingface.co can be reached the first time.\n{type(error).__name__}: {error}"
+            ) from error

@@ -1,13 +1,18 @@
-"""From a view's settings to its encoder. A model is loaded once, however many views use it."""
+"""Loads encoders and chains, importing their libraries only then. An encoder is loaded once."""
 
 from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from protocall.domain.errors import ModelError
 from protocall.domain.views import Pooling, View
 from protocall.models.cache import CachedEncoder, MemoryCache, VectorCache
 from protocall.models.encoder import Encoder
+from protocall.models.extras import needing_llm
 from protocall.models.hub import ModelFiles
 from protocall.models.lexical import ANALYSERS, LexicalEncoder
+
+if TYPE_CHECKING:
+    from protocall.models.chain import Chain
 
 # The ONNX export of sentence-transformers/all-MiniLM-L6-v2.
 MINILM = ("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")
@@ -47,7 +52,7 @@ def _neural(
     device: str | None = None,
 ) -> Encoder:
     files = ModelFiles(model, revision)
-    try:
+    with files.loading():
         if runtime == "onnx":
             from protocall.models.onnx import OnnxEncoder
 
@@ -55,10 +60,9 @@ def _neural(
         from protocall.models.transformer import TransformerEncoder
 
         return TransformerEncoder(files, pooling, max_tokens, dtype, device)
-    except ModuleNotFoundError as error:
-        raise ModelError(
-            f"The encoder {model!r} needs {error.name}, from the extra `llm`. "
-            'In the Protocall folder, run: .venv/bin/pip install -c constraints.txt ".[llm]"'
-        ) from None
-    except Exception as error:
-        raise files.failure(error) from error
+
+
+def load_chain(folder: Path, device: str | None = None) -> "Chain":
+    with needing_llm("A chain"):
+        from protocall.models.chain import Chain
+    return Chain(folder, device)

@@ -8,6 +8,7 @@ import numpy as np
 
 from protocall.domain.errors import ModelError
 from protocall.models.encoder import Array, Vectors, unit
+from protocall.models.tokens import special_tokens
 
 
 class NeuralEncoder(ABC):
@@ -19,13 +20,12 @@ class NeuralEncoder(ABC):
     """At 1, a batch holds one length and no padding, so it cannot change a text's vector."""
 
     def __init__(self, max_tokens: int) -> None:
-        [bare], [wrapped] = self._tokenise(["a"], False), self._tokenise(["a"], True)
-        start = wrapped.index(bare[0])
-        self._opening, self._closing = wrapped[:start], wrapped[start + len(bare) :]
+        self._opening, self._closing = special_tokens(self._tokenise)
         self._room = max_tokens - len(self._opening) - len(self._closing)
-        self._filler = bare
+        [self._filler] = self._tokenise(["a"], False)
         if self._room < 1:
             raise ModelError(f"max_tokens = {max_tokens} leaves no room for text.")
+        self.dimension = self._pooled(np.array([self._filler[:1]]), np.ones((1, 1), int)).shape[1]
 
     @abstractmethod
     def _tokenise(self, texts: Sequence[str], special_tokens: bool) -> list[list[int]]: ...

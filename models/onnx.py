@@ -29,7 +29,6 @@ class OnnxEncoder(NeuralEncoder):
         self._pooling = pooling or files.trained_pooling() or "mean"
         max_tokens = max_tokens or files.trained_window() or 512
         super().__init__(max_tokens)
-        self.dimension = self._pooled(np.array([self._filler]), np.ones((1, 1), int)).shape[1]
         self.identity = f"onnx:{files.version()}:{self._pooling}:{max_tokens}"
 
     def _tokenise(self, texts: Sequence[str], special_tokens: bool) -> list[list[int]]:

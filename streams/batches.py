@@ -31,9 +31,11 @@ logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(
 class BatchAgents:
     """A handler must await its deliveries, and be safe to run again on the same batch."""
 
-    def __init__(self, settings: Settings, group: str, on_revoked: Callable[[], None]) -> None:
+    def __init__(
+        self, settings: Settings, group: str, on_revoked: Callable[[], None] = lambda: None
+    ) -> None:
         self._app: Any = faust.App(
-            group,
+            f"{settings.prefix}.{group}",
             broker=[f"kafka://{broker}" for broker in settings.brokers],
             web_enabled=False,
             worker_redirect_stdouts=False,

@@ -3,6 +3,7 @@
 import base64
 from typing import Literal
 
+from protocall.domain.chain import Verdict
 from protocall.domain.orders import Confirmation, Order
 from protocall.domain.records import MAX_MESSAGE_BYTES, Moment, Record, Stored
 from protocall.domain.suggestions import Reject
@@ -30,4 +31,5 @@ class Event(Stored):
     source: Source | None = None
     order: Order | None = None
     confirmation: Confirmation | None = None
+    verdict: Verdict | None = None
     request: Literal["suggest", "expire"] | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from protocall.domain.chain import Escalation, Verdict
 from protocall.domain.errors import InputError
 from protocall.domain.holds import Holds
 from protocall.domain.orders import Confirmation, Order
@@ -20,6 +21,8 @@ REMEMBERED = 32
 @dataclass(frozen=True)
 class Surroundings:
     suggest: Callable[[Order], Suggestion]
+    escalate: Callable[[Order, Suggestion], Escalation | None]
+    revise: Callable[[Verdict], Suggestion | None]
     precedent: Callable[[str], Precedent | None]
     holds: Holds
     now: datetime
@@ -52,6 +55,8 @@ class _Transition:
             # Only a date tells a resent confirmation from the same choice made again.
             resent = confirmation.confirmed_at and self.seen_before(confirmation)
             return "repeat" if resent else self.confirm(event)
+        if event.verdict:
+            return self.revise(event.verdict)
         return self.expire() if event.request == "expire" else self.suggest_again()
 
     def cancel(self) -> str:
@@ -155,17 +160,31 @@ class _Transition:
         event, state.waiting, state.waits_until = state.waiting, None, None
         return self.reject(event, f"no order with this order_id came within {self.around.wait}")
 
+    def revise(self, verdict: Verdict) -> str:
+        """Any update, cancellation or confirmation since the escalation has raised the revision."""
+        standing = self.state.suggestion
+        if not standing or standing.revision != verdict.revision or standing.status != "review":
+            return "outdated"
+        if not (suggestion := self.around.revise(verdict)):
+            return "overruled"
+        self.offer(suggestion)
+        return "revised"
+
     def suggest(self, order: Order) -> None:
-        suggestion = self.around.suggest(order)
+        self.step.escalation = self.around.escalate(order, self.offer(self.around.suggest(order)))
+
+    def offer(self, suggestion: Suggestion) -> Suggestion:
         if suggestion.status == "auto" and self.state.reopened:
             suggestion = suggestion.model_copy(update={"status": "review"})
-        self.state.shown[self.publish(suggestion)] = Shown.of(suggestion)
+        published = self.publish(suggestion)
+        self.state.shown[published.revision] = Shown.of(published)
+        return published
 
-    def publish(self, suggestion: Suggestion) -> int:
+    def publish(self, suggestion: Suggestion) -> Suggestion:
         revision = self.state.suggestion.revision + 1 if self.state.suggestion else 1
         self.state.suggestion = suggestion.model_copy(update={"revision": revision})
         self.step.suggestions.append(self.state.suggestion)
-        return revision
+        return self.state.suggestion
 
     def reject(self, event: Event, cause: str) -> str:
         message = event.order or event.confirmation

@@ -2,6 +2,7 @@
 
 from pydantic import ConfigDict
 
+from protocall.domain.chain import Escalation
 from protocall.domain.orders import Order
 from protocall.domain.precedents import Precedent, Shown
 from protocall.domain.records import Moment, Stored
@@ -19,6 +20,7 @@ class Step(Stored):
     outcome: str = ""
     suggestions: list[Suggestion] = []  # noqa: RUF012
     precedent: Precedent | None = None
+    escalation: Escalation | None = None
     reject: Reject | None = None
     suggest_again: bool = False
 

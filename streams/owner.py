@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 from faust.types import Message
 
 from protocall.indexing.classifier import Classifier
+from protocall.indexing.escalating import escalation
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.events import Event
 from protocall.streams.lifecycle import Surroundings, advance
@@ -75,25 +76,43 @@ class Owner:
         }
         for order_id in states.keys() - replayed:
             states[order_id].outbox = []
-        wanted = (
-            e.order or (states[e.order_id].order if e.request == "suggest" else None)
-            for _, e in fresh
-        )
-        orders = [order for order in wanted if order]
-        answers = dict(
-            zip(map(id, orders), classifier.suggest(orders) if orders else [], strict=True)
-        )
-        around = Surroundings(
-            lambda order: answers[id(order)],
-            classifier.precedent,
-            classifier.holds,
-            datetime.now(UTC),
-            self._wait,
-        )
+        around = self._surroundings([event for _, event in fresh], states, classifier)
         for offset, event in fresh:
             state = states[event.order_id]
             state.outbox.append(advance(state, offset, event, around))
         return {event.order_id for _, event in fresh}
+
+    def _surroundings(
+        self, events: list[Event], states: dict[str, OrderState], classifier: Classifier
+    ) -> Surroundings:
+        """Ask the classifier, in one batch, for every answer that the events may need."""
+        offer, asked, judged, verdicts = self._replica.offer, [], [], []
+        for event in events:
+            standing = states[event.order_id].order
+            if order := event.order or (standing if event.request == "suggest" else None):
+                asked.append(order)
+            if event.verdict and standing and offer and event.verdict.chain == offer.version:
+                judged.append(standing)
+                verdicts.append(event.verdict)
+        answers = dict(zip(map(id, asked), classifier.suggest(asked) if asked else [], strict=True))
+        revised = dict(
+            zip(
+                map(id, verdicts),
+                classifier.revise(judged, verdicts) if judged else [],
+                strict=True,
+            )
+        )
+        return Surroundings(
+            suggest=lambda order: answers[id(order)],
+            escalate=lambda order, suggestion: (
+                escalation(classifier, order, suggestion, offer) if offer else None
+            ),
+            revise=lambda verdict: revised.get(id(verdict)),
+            precedent=classifier.precedent,
+            holds=classifier.holds,
+            now=datetime.now(UTC),
+            wait=self._wait,
+        )
 
 
 def _results(step: Step) -> Iterator[Outgoing]:
@@ -101,6 +120,8 @@ def _results(step: Step) -> Iterator[Outgoing]:
     yield Outgoing(Topic.AUDIT, order_id, step)
     for suggestion in step.suggestions:
         yield Outgoing(Topic.SUGGESTIONS, order_id, suggestion)
+    if step.escalation:
+        yield Outgoing(Topic.ESCALATIONS, order_id, step.escalation)
     if step.reject:
         yield Outgoing(Topic.REJECTS, order_id, step.reject)
     if step.suggest_again:

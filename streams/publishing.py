@@ -1,22 +1,34 @@
-"""Publishes a site's own history and catalogue."""
+"""Publishes a site's own history, catalogue and chains, and reads them back."""
 
 from collections.abc import Sequence
 
 from tqdm import tqdm
 
 from protocall.domain.catalogue import Catalogue
+from protocall.domain.chain import Promotions
 from protocall.domain.precedents import Precedent
 from protocall.streams.cluster import Cluster, Outgoing
-from protocall.streams.replica import CATALOGUE
-from protocall.streams.topics import Topic
+from protocall.streams.topics import CATALOGUE, PROMOTIONS, Topic
 
 BATCH = 1000
 
 
-async def published_catalogue(cluster: Cluster) -> Catalogue:
+async def _latest(cluster: Cluster, key: str) -> bytes:
     records = cluster.everything(Topic.PARAMETERS)
-    versions = [record.value async for record in records if record.key == CATALOGUE.encode()]
-    return Catalogue.read(versions[-1]) if versions and versions[-1] else Catalogue()
+    versions = [record.value async for record in records if record.key == key.encode()]
+    return bytes(versions[-1]) if versions and versions[-1] else b"{}"
+
+
+async def published_promotions(cluster: Cluster) -> Promotions:
+    return Promotions.read(await _latest(cluster, PROMOTIONS))
+
+
+async def publish_promotions(cluster: Cluster, promotions: Promotions) -> None:
+    await cluster.publish([Outgoing(Topic.PARAMETERS, PROMOTIONS, promotions)])
+
+
+async def published_catalogue(cluster: Cluster) -> Catalogue:
+    return Catalogue.read(await _latest(cluster, CATALOGUE))
 
 
 async def publish_catalogue(cluster: Cluster, catalogue: Catalogue) -> None:

@@ -11,14 +11,14 @@ from typing import TypeVar
 from aiokafka import ConsumerRecord
 
 from protocall.domain.catalogue import Catalogue
+from protocall.domain.chain import Offer, Promotions
 from protocall.domain.precedents import Precedent
 from protocall.indexing.classifier import Classifier
 from protocall.indexing.parameters import Parameters
 from protocall.streams.cluster import Cluster, Outgoing
-from protocall.streams.topics import Topic
+from protocall.streams.topics import CATALOGUE, PROMOTIONS, Topic
 
 log = logging.getLogger(__name__)
-CATALOGUE = "catalogue"
 # Further behind than this, it is reading an import, and live orders should not wait for that.
 LONGEST_WAIT_RECORDS = 2000
 Result = TypeVar("Result")
@@ -28,6 +28,7 @@ class Replica:
     def __init__(self, cluster: Cluster, classifier: Classifier) -> None:
         self._cluster, self._classifier = cluster, classifier
         self._catalogue = classifier.catalogue
+        self.offer: Offer | None = None
         self._published: dict[str, Parameters] = {}
         self._in_force: tuple[Catalogue, str, str] | None = None
         self._reached = dict.fromkeys(cluster.partitions(Topic.PRECEDENTS, Topic.PARAMETERS), 0)
@@ -110,6 +111,9 @@ class Replica:
     def _note(self, key: str, value: bytes) -> None:
         if key == CATALOGUE:
             self._catalogue = Catalogue.read(value)
+        elif key == PROMOTIONS:
+            live = Promotions.read(value).live
+            self.offer = live.offer if live else None
         else:
             self._published[key] = Parameters.read(value)
 

@@ -4,14 +4,18 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
 
 from protocall.domain.catalogue import Catalogue
+from protocall.domain.chain import Promoted, Promotions
 from protocall.domain.orders import Confirmation, Order
 from protocall.domain.precedents import LabelledOrder, Precedent
 from protocall.domain.settings import Settings
 from protocall.domain.suggestions import Suggestion
+from protocall.models.chain_format import read_manifest
+from protocall.streams.chain_agent import ChainAgent, running_chain
 from protocall.streams.cluster import Outgoing, administer, connect
-from protocall.streams.publishing import publish_catalogue, publish_history
+from protocall.streams.publishing import publish_catalogue, publish_history, publish_promotions
 from protocall.streams.topics import Topic
 from protocall.streams.worker import Worker, redis_client, running
 
@@ -19,7 +23,8 @@ from protocall.streams.worker import Worker, redis_client, running
 class ScratchPipeline:
     """It sends and reads through Kafka as any client would. The worker runs only during a call."""
 
-    def __init__(self, runner: asyncio.Runner, worker: Worker) -> None:
+    def __init__(self, runner: asyncio.Runner, worker: Worker, chain: ChainAgent | None) -> None:
+        self._chain = chain
         self._runner, self._worker, self._cluster = runner, worker, worker.cluster
         self._reached = dict.fromkeys(self._cluster.partitions(Topic.SUGGESTIONS), 0)
         self._reader = self._cluster.read(self._reached)
@@ -51,6 +56,9 @@ class ScratchPipeline:
             Outgoing(topic, each.order_id, each) for topic, each in messages
         )
         await self._worker.drain()
+        if self._chain:
+            await self._chain.watch(self._chain.handled(Topic.ESCALATIONS))
+            await self._worker.drain()
         ends, found = await self._cluster.ends(list(self._reached)), []
         while self._reached != ends:
             records, self._reached = await anext(self._reader)
@@ -60,7 +68,10 @@ class ScratchPipeline:
 
 @contextmanager
 def scratch_pipeline(
-    settings: Settings, catalogue: Catalogue, history: Sequence[Precedent]
+    settings: Settings,
+    catalogue: Catalogue,
+    history: Sequence[Precedent],
+    chain: Path | None = None,
 ) -> Iterator[ScratchPipeline]:
     scratch = settings.changed(
         prefix=f"{settings.prefix[:80]}-replay-{secrets.token_hex(4)}", catalogue=None
@@ -68,8 +79,11 @@ def scratch_pipeline(
     with asyncio.Runner() as runner:
         exits = AsyncExitStack()
         try:
-            worker = runner.run(exits.enter_async_context(_worker(scratch, catalogue, history)))
-            pipeline = ScratchPipeline(runner, worker)
+            worker = runner.run(
+                exits.enter_async_context(_worker(scratch, catalogue, history, chain))
+            )
+            agent = runner.run(exits.enter_async_context(running_chain(scratch))) if chain else None
+            pipeline = ScratchPipeline(runner, worker, agent)
             exits.push_async_callback(pipeline.close)
             yield pipeline
         finally:
@@ -78,13 +92,16 @@ def scratch_pipeline(
 
 @asynccontextmanager
 async def _worker(
-    settings: Settings, catalogue: Catalogue, history: Sequence[Precedent]
+    settings: Settings, catalogue: Catalogue, history: Sequence[Precedent], chain: Path | None
 ) -> AsyncIterator[Worker]:
     with redis_client(settings) as client:
         try:
             async with connect(settings) as cluster:
                 await publish_catalogue(cluster, catalogue)
                 await publish_history(cluster, history)
+                if chain:
+                    promoted = Promoted(folder=str(chain), offer=read_manifest(chain).offer)
+                    await publish_promotions(cluster, Promotions(chains=[promoted]))
             async with running(settings, fits=False) as worker:
                 yield worker
         finally:

@@ -10,6 +10,8 @@ from aiokafka.errors import TopicAlreadyExistsError, for_code
 from protocall.domain.errors import ServiceError
 from protocall.domain.settings import Settings
 
+# Keys on the parameters topic. Every other is the fingerprint of some settings.
+CATALOGUE, PROMOTIONS = "catalogue", "chains"
 LARGEST_RECORD = 32 * 2**20
 _MONTH = {"cleanup.policy": "delete", "retention.ms": str(30 * 24 * 3600 * 1000)}
 _LARGE = {"max.message.bytes": str(LARGEST_RECORD)}
@@ -30,6 +32,7 @@ class Topic(Enum):
     SUGGESTIONS = _Spec("suggestions", _MONTH)
     REJECTS = _Spec("rejects", _MONTH, partitioned=False)
     EVENTS = _Spec("events", _MONTH)
+    ESCALATIONS = _Spec("escalations", _MONTH)
     STATE = _Spec("state", _COMPACTED, keeps_all=True)
     AUDIT = _Spec("audit", {"cleanup.policy": "delete", "retention.ms": "-1"} | _LARGE)
     PRECEDENTS = _Spec("precedents", _COMPACTED, partitioned=False, keeps_all=True)

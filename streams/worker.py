@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any, TypeVar
 
 import redis
 import redis.asyncio
@@ -12,89 +11,50 @@ import redis.asyncio
 from protocall.domain.errors import ServiceError, SettingsError
 from protocall.domain.settings import Settings
 from protocall.indexing.classifier import Classifier
-from protocall.streams.batches import PASSING_FAULTS, BatchAgents
+from protocall.streams.batches import BatchAgents
 from protocall.streams.cluster import Cluster, connect
 from protocall.streams.intake import Intake
 from protocall.streams.owner import Owner
 from protocall.streams.publishing import publish_catalogue
 from protocall.streams.redis_cache import RedisCache
 from protocall.streams.replica import Replica
+from protocall.streams.service import Service
 from protocall.streams.state_store import StateStore
 from protocall.streams.topics import Topic
 
 log = logging.getLogger(__name__)
-READY = "Worker ready"
-Result = TypeVar("Result")
 
 
-class Worker:
-    def __init__(self, cluster: Cluster, store: StateStore, replica: Replica) -> None:
-        self.cluster, self.replica = cluster, replica
-        self._owner = Owner(cluster, store, replica)
-        self._agents = BatchAgents(cluster.settings, group(cluster.settings), store.disown)
+class Worker(Service):
+    def __init__(
+        self, cluster: Cluster, store: StateStore, replica: Replica, exits: AsyncExitStack
+    ) -> None:
+        super().__init__(cluster, BatchAgents(cluster.settings, "workers", store.disown), exits)
+        self.replica, self._owner = replica, Owner(cluster, store, replica)
         public = [cluster.name(Topic.ORDERS), cluster.name(Topic.CONFIRMATIONS)]
         self._agents.add("intake", public, Intake(cluster).handle)
         self._agents.add("orders", [cluster.name(Topic.EVENTS)], self._owner.handle)
-        self._parts: list[asyncio.Future[None]] = [self._agents.failure]
 
-    async def watch(self, job: Awaitable[Result]) -> Result:
-        """Await the job, unless some part of the worker fails first. Then raise that failure."""
-        task = asyncio.ensure_future(job)
-        try:
-            awaited: list[asyncio.Future[Any]] = [task, *self._parts]
-            await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
-            for part in self._parts:
-                if part.done():
-                    part.result()
-            return task.result()
-        finally:
-            task.cancel()
-
-    async def drain(self) -> None:
-        """Return once a lone worker has handled and learnt all that was sent, and has refitted."""
-        public, events = (Topic.ORDERS, Topic.CONFIRMATIONS), (Topic.EVENTS,)
-        for topics in (public, events, events):  # Handling an event may add one more.
-            for part, end in (await self.cluster.ends(self.cluster.partitions(*topics))).items():
-                while self._agents.finished.get(part, 0) < end:  # noqa: ASYNC110
-                    await asyncio.sleep(0.002)
-        await self.replica.catch_up()
-        await self.replica.settle(fits=True)
-
-    async def _start(self, exits: AsyncExitStack, fits: bool) -> None:
-        exits.push_async_callback(self._end_parts)
-        self._parts.append(asyncio.create_task(self.replica.follow()))
+    async def start(self, fits: bool) -> None:
+        self._keep(self.replica.follow())
         # Caught up before joining the group, so it is given no order that it cannot answer well.
         await self.watch(self.replica.catch_up())
         await self.watch(self.replica.settle(fits=False))
-        exits.push_async_callback(self._agents.stop)
-        await self.watch(self._agents.start())
-        self._every(1, self._agents.commit)
+        await self._join()
         self._every(1, lambda: self._owner.sweep(self._owned()))
         # Kafka gives partition 0 to one worker at a time, and that is the election.
         self._every(0.2, lambda: self.replica.settle(fits=fits and 0 in self._owned()))
 
+    async def drain(self) -> None:
+        """Return once a lone worker has handled and learnt all that was sent, and has refitted."""
+        await self.handled(Topic.ORDERS, Topic.CONFIRMATIONS)
+        for _ in range(2):  # Handling an event may add one more.
+            await self.handled(Topic.EVENTS)
+        await self.replica.catch_up()
+        await self.replica.settle(fits=True)
+
     def _owned(self) -> list[int]:
         return self._agents.owned(self.cluster.name(Topic.EVENTS))
-
-    def _every(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
-        async def repeat() -> None:
-            while True:
-                await asyncio.sleep(seconds)
-                try:
-                    await job()
-                except PASSING_FAULTS as error:
-                    log.warning("Upkeep will be retried after %s", type(error).__name__)
-
-        self._parts.append(asyncio.create_task(repeat()))
-
-    async def _end_parts(self) -> None:
-        for part in self._parts:
-            part.cancel()
-        await asyncio.gather(*self._parts, return_exceptions=True)
-
-
-def group(settings: Settings) -> str:
-    return f"{settings.prefix}.workers"
 
 
 @asynccontextmanager
@@ -112,9 +72,9 @@ async def running(settings: Settings, fits: bool = True) -> AsyncIterator[Worker
             await publish_catalogue(cluster, classifier.catalogue)
         replica = Replica(cluster, classifier)
         exits.callback(replica.close)
-        worker = Worker(cluster, StateStore(cluster, client), replica)
-        await worker._start(exits, fits)
-        log.info(READY)
+        worker = Worker(cluster, StateStore(cluster, client), replica, exits)
+        await worker.start(fits)
+        log.info("Worker ready")
         yield worker
 
 

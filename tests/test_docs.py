@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, protocall
 
 from protocall import Settings, View
-from protocall.cli import parser
+from protocall.arguments import parser
 from protocall.domain.orders import Confirmation, Order
 from protocall.domain.settings import HoldSettings
 from protocall.domain.suggestions import Reject, Suggestion

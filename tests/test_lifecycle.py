@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from protocall.domain.catalogue import Catalogue, Entry
+from protocall.domain.chain import Escalation, Verdict
 from protocall.domain.orders import Confirmation, Order
 from protocall.streams.events import Event, Source
 from protocall.streams.lifecycle import Surroundings, advance
@@ -39,6 +40,8 @@ class Life:
     def apply(self, event):
         around = Surroundings(
             self.suggest,
+            self.escalate,
+            self.revise,
             self.classifier.precedent,
             self.classifier.holds,
             self.now,
@@ -54,6 +57,29 @@ class Life:
     def suggest(self, order):
         [suggestion] = self.classifier.suggest([order])
         return suggestion.model_copy(update={"status": "auto" if self.auto else "review"})
+
+    def escalate(self, order, suggestion):
+        return Escalation(
+            order_id="A", revision=suggestion.revision, case=order.case, candidates=[]
+        )
+
+    def revise(self, verdict):
+        return self.classifier.revise([self.state.order], [verdict])[0]
+
+    def verdict(self, revision):
+        answer = {"protocol": "stone", "probability": 0.9}
+        learners = [
+            {"learner": name, "error": 0.1, **answer} for name in ("retrieval", "learner-1")
+        ]
+        return self.send(
+            verdict=Verdict(
+                revision=revision,
+                instead_of="stone",
+                chain="v",
+                candidates=[answer],
+                learners=learners,
+            )
+        )
 
     @property
     def learnt(self):
@@ -178,6 +204,37 @@ def test_a_misspelt_protocol_is_rejected_and_not_learnt():
     assert life.confirm("stoen") == []
     assert "not in the catalogue" in life.cause
     assert life.learnt is None
+
+
+def test_a_verdict_revises_once_and_its_outcome_is_recorded_for_both_models(life):
+    life.order()
+    assert life.verdict(life.steps[-1].escalation.revision) == [(2, "review")]
+    assert life.state.suggestion.source == "chain"
+    assert life.steps[-1].escalation is None
+    assert life.verdict(1) == []
+    life.confirm(revision=2)
+    assert (life.learnt.shown.chain, life.learnt.shown.by("").chain) == ("chain-v", "")
+
+
+@pytest.mark.parametrize(
+    "since",
+    [
+        lambda life: life.order("flank pain again", action="update"),
+        lambda life: life.order("", action="cancel"),
+        lambda life: life.confirm(),
+        lambda life: life.classifier.learn([row("old", "flank pain", "corrected", 5)]),
+    ],
+)
+def test_a_late_verdict_overrides_nothing(life, since):
+    life.order()
+    since(life)
+    assert life.verdict(1) == []
+
+
+def test_a_verdict_never_overrides_an_assignment():
+    life = Life(auto=True)
+    life.order()
+    assert life.verdict(1) == []
 
 
 @given(st.permutations([(1, "a"), (2, None), (3, "b"), (4, "c"), None]))

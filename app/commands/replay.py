@@ -22,7 +22,7 @@ def replay(arguments: Namespace) -> None:
         history, inputs.catalogue = recording.history, inputs.catalogue or recording.catalogue
         with (
             services(inputs.settings) as settings,
-            scratch_pipeline(settings, inputs.catalogue, history) as pipeline,
+            scratch_pipeline(settings, inputs.catalogue, history, arguments.chain) as pipeline,
         ):
             answers = rerun(recording.messages, pipeline, inputs.catalogue)
     else:
@@ -30,7 +30,7 @@ def replay(arguments: Namespace) -> None:
         history = plan.history
         with (
             services(inputs.settings) as settings,
-            scratch_pipeline(settings, inputs.catalogue, history) as pipeline,
+            scratch_pipeline(settings, inputs.catalogue, history, arguments.chain) as pipeline,
         ):
             answers = trial.run(pipeline, plan.rows, inputs.catalogue, plan.learn_every)
     show(arguments, inputs, history, answers)

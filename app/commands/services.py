@@ -1,4 +1,4 @@
-"""`protocall worker` and `protocall up`, which run until they are interrupted."""
+"""`protocall worker`, `chain` and `protocall up`, which run until they are interrupted."""
 
 import asyncio
 import json
@@ -7,7 +7,8 @@ import signal
 import traceback
 from argparse import Namespace
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,25 @@ from protocall.deploy.stack import Stack, local_stack
 from protocall.domain.errors import ProtocallError, ServiceError
 from protocall.domain.files import replacing
 from protocall.domain.settings import Settings
+from protocall.models.extras import needing_llm
+from protocall.streams.chain_agent import running_chain
+from protocall.streams.service import Service
 from protocall.streams.worker import running
 
 
 def worker(arguments: Namespace) -> None:
-    async def run(settings: Settings) -> None:
-        async with running(settings) as started:
-            await started.watch(asyncio.Event().wait())
+    _until_interrupted(_run(running(Inputs(arguments).settings)))
 
-    _until_interrupted(run(Inputs(arguments).settings))
+
+def chain(arguments: Namespace) -> None:
+    with needing_llm("The chain agent"):
+        import_module("protocall.models.chain")
+    _until_interrupted(_run(running_chain(Inputs(arguments).settings)))
+
+
+async def _run(starting: AbstractAsyncContextManager[Service]) -> None:
+    async with starting as service:
+        await service.watch(asyncio.Event().wait())
 
 
 def up(arguments: Namespace) -> None:

@@ -1,0 +1,64 @@
+"""What a running set of agents needs: upkeep on a timer, and a way to hear that a part failed."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack
+from typing import Any, TypeVar
+
+from protocall.streams.batches import PASSING_FAULTS, BatchAgents
+from protocall.streams.cluster import Cluster
+from protocall.streams.topics import Topic
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+
+class Service:
+    def __init__(self, cluster: Cluster, agents: BatchAgents, exits: AsyncExitStack) -> None:
+        self.cluster, self._agents, self._exits = cluster, agents, exits
+        self._parts: list[asyncio.Future[None]] = [agents.failure]
+        exits.push_async_callback(self._end_parts)
+
+    async def watch(self, job: Awaitable[Result]) -> Result:
+        """Await the job, unless some part of the service fails first. Then raise that failure."""
+        task = asyncio.ensure_future(job)
+        try:
+            awaited: list[asyncio.Future[Any]] = [task, *self._parts]
+            await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
+            for part in self._parts:
+                if part.done():
+                    part.result()
+            return task.result()
+        finally:
+            task.cancel()
+
+    async def handled(self, *topics: Topic) -> None:
+        """Return once all that these topics hold now is handled. Only for a group's lone member."""
+        for part, end in (await self.cluster.ends(self.cluster.partitions(*topics))).items():
+            while self._agents.finished.get(part, 0) < end:  # noqa: ASYNC110
+                await asyncio.sleep(0.002)
+
+    async def _join(self) -> None:
+        self._exits.push_async_callback(self._agents.stop)
+        await self.watch(self._agents.start())
+        self._every(1, self._agents.commit)
+
+    def _keep(self, part: Coroutine[Any, Any, None]) -> None:
+        self._parts.append(asyncio.create_task(part))
+
+    def _every(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(seconds)
+                try:
+                    await job()
+                except PASSING_FAULTS as error:
+                    log.warning("Upkeep will be retried after %s", type(error).__name__)
+
+        self._keep(repeat())
+
+    async def _end_parts(self) -> None:
+        for part in self._parts:
+            part.cancel()
+        await asyncio.gather(*self._parts, return_exceptions=True)

@@ -1,0 +1,1 @@
+"""The batch job that boosts language-model learners."""
