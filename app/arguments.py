@@ -36,6 +36,7 @@ TABLE = [
     *column("--text", "text"),
     *column("--label", "protocol"),
     *column("--date", "confirmed_at"),
+    *option("--sheet", "NAME", "the sheet of an xlsx file"),
     *option("--date-order", "day|month", "which is first in 03/04/2027", choices=["day", "month"]),
 ]
 CATALOGUE = option("--catalogue", "FILE", "the protocols on offer", Path)
@@ -84,7 +85,12 @@ COMMANDS: dict[str, tuple[str, str, Options]] = {
     "suggest": (
         "offline.suggest",
         "print a suggestion per order, as JSON Lines",
-        option("orders", "ORDERS", "a file of orders", Path) + HISTORY + MODEL + CHAIN + TABLE,
+        option("orders", "ORDERS", "a file of orders", Path)
+        + option("--out", "FILE", "write a csv, tsv or xlsx table instead", Path)
+        + HISTORY
+        + MODEL
+        + CHAIN
+        + TABLE,
     ),
     "evaluate": ("offline.evaluate", "score it on a history", HISTORY + TRIAL),
     "replay": (
@@ -106,6 +112,12 @@ COMMANDS: dict[str, tuple[str, str, Options]] = {
         + switch("--services-only", "just Kafka and Redis"),
     ),
     "worker": ("services.worker", "run a worker", MODEL + ESCALATE),
+    "gateway": ("services.gateway", "take orders over HTTP, FHIR and MLLP", []),
+    "convert": (
+        "convert.convert",
+        "print the orders of a table, HL7 or FHIR file as JSON Lines",
+        option("file", "FILE", "a file of orders", Path) + TABLE,
+    ),
     "import": (
         "publish.history",
         "publish labelled history",

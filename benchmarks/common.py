@@ -11,7 +11,7 @@ import platformdirs
 from protocall import Classifier, Settings
 from protocall.domain.catalogue import Catalogue
 from protocall.domain.precedents import LabelledOrder
-from protocall.ehr.tables import Layout, read_history
+from protocall.ehr.rows import Layout, Problems, read_history
 from protocall.evaluation import trial
 from protocall.evaluation.metrics import Scores
 
@@ -36,7 +36,7 @@ def classifier(catalogue: Catalogue | None = None, **options: Any) -> Classifier
 
 
 def labelled(path: Path) -> list[LabelledOrder]:
-    return read_history(path, Layout(), Catalogue()).usable
+    return list(read_history(path, Layout(), Catalogue(), Problems()))
 
 
 def column(path: Path, name: str) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Self
+from unicodedata import normalize
 
 from pydantic import model_validator
 
@@ -15,7 +16,9 @@ _SYNONYMS = {"MRI": "MR", "MRA": "MR", "NMR": "MR", "CTA": "CT", "CAT": "CT"}
 
 def modalities(text: str) -> frozenset[str]:
     """Read `mri` as {MR} and `CR, DX` as {CR, DX}."""
-    return frozenset(_SYNONYMS.get(word, word) for word in re.findall(r"\w+", text.upper()))
+    return frozenset(
+        _SYNONYMS.get(word, word) for word in re.findall(r"\w+", normalize("NFKC", text).upper())
+    )
 
 
 class Entry(Record):

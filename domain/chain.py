@@ -49,7 +49,7 @@ class Escalation(Stored):
     case: Case
     candidates: list[Candidate]
     corrections: list[str] = []  # noqa: RUF012
-    """The marks of precedents with this very text, and of corrections behind the first candidate."""
+    """Marks of precedents with this very text, and of corrections behind the first candidate."""
 
 
 class Verdict(Record):

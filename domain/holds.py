@@ -15,7 +15,7 @@ class Holds:
 
     def __init__(self, settings: HoldSettings, catalogue: Catalogue) -> None:
         self._settings = settings
-        self._catalogue = catalogue
+        self.catalogue = catalogue
 
     def for_patient(self, order: Order, protocol: str | None) -> list[Hold]:
         """Known facts that may call for another protocol than the usual one."""
@@ -45,7 +45,7 @@ class Holds:
         held = self.for_patient(row, shown) or self.for_patient(row, row.protocol)
         return Precedent(
             **row.wording(),
-            protocol=self._catalogue.spelling(row.protocol),
+            protocol=self.catalogue.spelling(row.protocol),
             reviewer=row.reviewer,
             confirmed_at=row.confirmed_at,
             exception=row.exception or bool(held),
@@ -54,7 +54,7 @@ class Holds:
         )
 
     def _entry(self, protocol: str | None) -> Entry | None:
-        return self._catalogue.find(protocol) if protocol else None
+        return self.catalogue.find(protocol) if protocol else None
 
     def _rules(
         self, order: Order, entry: Entry | None

@@ -25,6 +25,14 @@ class Patient(Record):
     implant: bool | None = None
 
 
+class Origin(Record):
+    """How a RIS knows the order and its procedure, for telling it the protocol."""
+
+    placer: Word
+    code: Word = ""
+    system: Word = ""
+
+
 class OrderText(Record):
     order_id: Name
     reason: Text = ""
@@ -43,15 +51,37 @@ class OrderText(Record):
 
 
 class Order(OrderText):
-    action: Literal["new", "update", "cancel"] = "new"
+    action: Literal["new", "update", "cancel", "status"] = "new"
     priority: Word = ""
     ordered_at: Moment | None = None
     patient: Patient | None = None
     references: Annotated[dict[Name, Word], Field(max_length=32)] | None = None
+    message_id: Word = ""
+    origin: Origin | None = None
+
+    @property
+    def question(self) -> tuple[object, ...]:
+        """All that bears on the choice of protocol. A change in anything else reopens nothing."""
+        return self.case, fold(self.modality), self.patient or Patient()
+
+    def following(self, earlier: "Order") -> Self:
+        """A fact that this version leaves out has not stopped being true."""
+        if not earlier.patient:
+            return self
+        stated = self.patient.model_dump(exclude_none=True) if self.patient else {}
+        # A new eGFR must not take an old one's date.
+        undated = (
+            {"egfr_at": None}
+            if stated.get("egfr", earlier.patient.egfr) != earlier.patient.egfr
+            else {}
+        )
+        return self.model_copy(
+            update={"patient": earlier.patient.model_copy(update=undated | stated)}
+        )
 
     @model_validator(mode="after")
     def _has_text(self) -> Self:
-        if self.action != "cancel" and not any(self.case):
+        if self.action in ("new", "update") and not any(self.case):
             raise ValueError("no text: give reason, procedure or text")
         return self
 
@@ -64,3 +94,5 @@ class Confirmation(OrderText):
     reviewer: Word = ""
     confirmed_at: Moment | None = None
     exception: bool = False
+    relayed: bool = False
+    """Read from a RIS's own message, so it may only repeat what the RIS was told."""

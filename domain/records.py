@@ -19,6 +19,7 @@ from protocall.domain.errors import FormatError, InputError, causes
 MAX_MESSAGE_BYTES = 256 * 1024
 MAX_TEXT = 50_000
 MAX_NAME = 256
+MOST_IN_BATCH = 1000
 
 
 def _iso_moment(value: object) -> datetime:

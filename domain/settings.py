@@ -9,6 +9,7 @@ import pydantic_settings
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, model_validator
 
 from protocall.domain.errors import SettingsError, causes
+from protocall.domain.gateway import GatewaySettings, Hl7Settings
 from protocall.domain.training import TrainingSettings
 from protocall.domain.views import PRESETS, Options, Preset, View
 
@@ -74,6 +75,9 @@ class Settings(ClassifierSettings):
     redis: SecretStr | None = None
     prefix: Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")] = "protocall"
     partitions: PositiveInt = 6
+    token: Annotated[SecretStr, Field(min_length=16)] | None = None
+    gateway: GatewaySettings = GatewaySettings()
+    hl7: Hl7Settings = Hl7Settings()
     replicas: PositiveInt | None = None
     confirmation_wait_seconds: PositiveFloat = 24 * 3600
 

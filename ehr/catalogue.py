@@ -4,7 +4,7 @@ from pathlib import Path
 
 from protocall.domain.catalogue import Catalogue, Entry
 from protocall.domain.errors import InputError
-from protocall.ehr.delimited import Table
+from protocall.ehr.table import Table
 
 HEADERS = {
     "protocol": ["protocol", "protocol name", "name", "label"],
@@ -25,7 +25,7 @@ def read_catalogue(path: Path) -> Catalogue:
     entries = []
     for row in table:
         try:
-            entries.append(Entry.parse(row.filled()))
+            entries.append(Entry.parse(row.checked()))
         except InputError as error:
             raise InputError(f"{path}, line {row.line}: {error}") from None
     if not entries:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from dateutil import parser
 
 from protocall.domain.errors import InputError
 
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(?:\d{4}|\d{2})(?!\d)")
+_EXCEL_START = datetime(1899, 12, 30, tzinfo=UTC)
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)  # noqa: DTZ001
 
 
@@ -27,6 +28,8 @@ def day_comes_first(cells: Iterable[str], place: str) -> bool:
 
 def read_date(cell: str, day_first: bool) -> datetime | str:
     """A cell that is no whole date comes back as it is, for validation to refuse."""
+    if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", cell):  # Excel's count of days, from 1954 to 2119
+        return _EXCEL_START + timedelta(seconds=round(86400 * float(cell.replace(",", "."))))
     try:
         return datetime.fromisoformat(cell)
     except ValueError:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
+from aiokafka.partitioner import DefaultPartitioner
+from aiokafka.structs import RecordMetadata
 
 from protocall.domain.errors import ServiceError, SettingsError
 from protocall.domain.records import Record
@@ -42,8 +44,8 @@ class Cluster:
     def partitions(self, *topics: Topic) -> list[TopicPartition]:
         return [TopicPartition(self.name(t), p) for t in topics for p in range(self._counts[t])]
 
-    async def publish(self, messages: Iterable[Outgoing]) -> list[int]:
-        """Return each message's offset, once every replica in sync has it."""
+    async def publish(self, messages: Iterable[Outgoing]) -> list[RecordMetadata]:
+        """Return where each message is, once every replica in sync has it."""
         deliveries = [
             await self._producer.send(
                 self.name(topic),
@@ -53,7 +55,23 @@ class Cluster:
             )
             for topic, key, value, partition in messages
         ]
-        return [delivered.offset for delivered in await asyncio.gather(*deliveries)]
+        return list(await asyncio.gather(*deliveries))
+
+    def partition_of(self, topic: Topic, key: str) -> TopicPartition:
+        partitions = self.partitions(topic)
+        return DefaultPartitioner()(key.encode(), partitions, partitions)
+
+    async def start_group_at_end(self, group: str, topic: Topic) -> None:
+        """Only where the group has no offset yet."""
+        ends = await self.ends(self.partitions(topic))
+        async with AIOKafkaConsumer(
+            bootstrap_servers=self.settings.brokers, group_id=group, enable_auto_commit=False
+        ) as consumer:
+            consumer.assign(list(ends))
+            if new := {
+                part: end for part, end in ends.items() if await consumer.committed(part) is None
+            }:
+                await consumer.commit(new)
 
     async def ends(self, partitions: list[TopicPartition]) -> Offsets:
         # Asked on a connection that never fetches: a request would queue behind a long poll.

@@ -16,6 +16,10 @@ class Source(Record):
     partition: int
     offset: int
 
+    @property
+    def place(self) -> str:
+        return f"{self.topic}/{self.partition}"
+
     def reject(self, cause: str, value: bytes) -> Reject:
         return Reject(
             **self.model_dump(),

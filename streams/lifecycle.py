@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from protocall.domain.assignments import Assignment
+from protocall.domain.catalogue import Catalogue
 from protocall.domain.chain import Escalation, Verdict
 from protocall.domain.errors import InputError
 from protocall.domain.holds import Holds
 from protocall.domain.orders import Confirmation, Order
 from protocall.domain.precedents import LabelledOrder, Precedent, Shown
-from protocall.domain.records import Record, digest
+from protocall.domain.records import Record, digest, fold
 from protocall.domain.suggestions import Suggestion
 from protocall.streams.events import Event
 from protocall.streams.order_state import OrderState, Step
 
 REMEMBERED = 32
+SETTLED = ("confirmed", "auto")
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,37 @@ class Surroundings:
 
 def advance(state: OrderState, offset: int, event: Event, around: Surroundings) -> Step:
     step = Step(offset=offset, event=event)
+    before = state.status
     step.outcome = _Transition(state, step, around).run()
+    step.assignment = _assignment(state, step, before, around.holds.catalogue)
     state.offset = offset
     return step
+
+
+def _assignment(
+    state: OrderState, step: Step, before: str | None, catalogue: Catalogue
+) -> Assignment | None:
+    """What a RIS should hear of this step. It knows already what it said or cancelled itself."""
+    if (
+        not (step.suggestions and state.order)
+        or (latest := step.suggestions[-1]).status == "withdrawn"
+    ):
+        return None
+    protocol = latest.protocol if latest.status in SETTLED else None
+    relayed = (
+        latest.status == "confirmed" and state.confirmed and _confirmation(state.confirmed).relayed
+    )
+    if relayed or not (protocol or before in SETTLED):
+        return None
+    entry = catalogue.find(protocol or "")
+    state.assigned = sorted({*state.assigned, *filter(None, [protocol])})
+    return Assignment(
+        order=state.order,
+        revision=latest.revision,
+        status=latest.status,
+        protocol=protocol,
+        code=entry.code if entry else "",
+    )
 
 
 class _Transition:
@@ -45,12 +76,13 @@ class _Transition:
     def run(self) -> str:
         state, event = self.state, self.step.event
         if source := event.source:
-            partition = f"{source.topic}/{source.partition}"
-            if source.offset <= state.sources.get(partition, -1):
+            if state.has_seen(source):
                 return "repeat"
-            state.sources[partition] = source.offset
-        if event.order:
-            return self.cancel() if event.order.action == "cancel" else self.order(event.order)
+            state.sources[source.place] = source.offset
+        if order := event.order:
+            if order.action == "status":
+                return "needless"
+            return self.cancel() if order.action == "cancel" else self.order(order)
         if confirmation := event.confirmation:
             # Only a date tells a resent confirmation from the same choice made again.
             resent = confirmation.confirmed_at and self.seen_before(confirmation)
@@ -66,22 +98,26 @@ class _Transition:
         return "withdrawn"
 
     def order(self, order: Order) -> str:
-        state, content = self.state, order.model_copy(update={"action": "new"})
+        state = self.state
         standing, first = state.order, not state.announced
         if order.action == "new":
             state.announced = True
             # An update that overtook the order's first message is the later version.
             overtaken = first and standing is not None and standing.action == "update"
-            if self.seen_before(order) or overtaken:
+            if self.seen_before(order.model_copy(update={"message_id": ""})) or overtaken:
                 return "repeat"
-        if standing and standing.model_copy(update={"action": "new"}) == content:
+        elif order.message_id and self.seen_before(order):
             return "repeat"
+        order = order.following(standing) if standing else order
+        if standing and standing.question == order.question:
+            state.order = order
+            return "unchanged"
         if state.status == "withdrawn":
             return self.reject(
                 self.step.event, "the order was cancelled: send it with a new order_id"
             )
         state.order, state.shown = order, {}
-        state.reopened |= standing is not None and state.status in ("confirmed", "auto")
+        state.reopened |= standing is not None and state.status in SETTLED
         # A confirmation that brought its own text may have been learnt before the order came.
         early = state.waiting or (None if standing else state.confirmed)
         self.suggest(order)
@@ -99,6 +135,8 @@ class _Transition:
             return "outdated"
         if confirmation.protocol is None:
             return self.retract(event)
+        if confirmation.relayed and not before_order and self.is_echo(confirmation.protocol):
+            return "echo"
         order = state.order if state.order and _describes(confirmation, state.order) else None
         subject = order or (confirmation if any(confirmation.case) else learnt)
         if subject is None or not any(subject.case):
@@ -132,6 +170,14 @@ class _Transition:
             self.publish(last.model_copy(update=chosen | {"source": "reviewer"}))
         return "confirmed"
 
+    def is_echo(self, protocol: str) -> bool:
+        """A RIS repeats an order's protocol in every later message, whoever chose it."""
+        state, today = self.state, self.around.holds.catalogue.today
+        standing = state.confirmed and _confirmation(state.confirmed).protocol
+        return fold(today(protocol)) in (
+            fold(today(each)) for each in [*state.assigned, standing or ""]
+        )
+
     def retract(self, event: Event) -> str:
         state, reviewer = self.state, _confirmation(event).reviewer
         self.step.precedent = Precedent(
@@ -141,14 +187,14 @@ class _Transition:
         if state.status == "confirmed" and not state.order:
             self.publish(Suggestion(order_id=state.order_id, status="abstain"))
         # Not now: the precedent must be gone from the indices first, or the order would cite it.
-        self.step.suggest_again = state.order is not None and state.status in ("confirmed", "auto")
+        self.step.suggest_again = state.order is not None and state.status in SETTLED
         state.reopened |= self.step.suggest_again
         return "retracted"
 
     def suggest_again(self) -> str:
         state = self.state
         stands = state.confirmed is not None and _confirmation(state.confirmed).protocol is not None
-        if not state.order or state.status not in ("confirmed", "auto") or stands:
+        if not state.order or state.status not in SETTLED or stands:
             return "needless"
         self.suggest(state.order)
         return "suggested"

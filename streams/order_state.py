@@ -2,12 +2,13 @@
 
 from pydantic import ConfigDict
 
+from protocall.domain.assignments import Assignment
 from protocall.domain.chain import Escalation
 from protocall.domain.orders import Order
 from protocall.domain.precedents import Precedent, Shown
 from protocall.domain.records import Moment, Stored
 from protocall.domain.suggestions import Reject, Suggestion
-from protocall.streams.events import Event
+from protocall.streams.events import Event, Source
 
 
 class Step(Stored):
@@ -21,6 +22,7 @@ class Step(Stored):
     suggestions: list[Suggestion] = []  # noqa: RUF012
     precedent: Precedent | None = None
     escalation: Escalation | None = None
+    assignment: Assignment | None = None
     reject: Reject | None = None
     suggest_again: bool = False
 
@@ -38,6 +40,8 @@ class OrderState(Stored):
     """Whether a message with the action `new` has come."""
     confirmed: Event | None = None
     """The standing confirmation or retraction."""
+    assigned: list[str] = []  # noqa: RUF012
+    """Every protocol that a RIS may have had from us."""
     waiting: Event | None = None
     waits_until: Moment | None = None
 
@@ -53,3 +57,11 @@ class OrderState(Stored):
     @property
     def status(self) -> str | None:
         return self.suggestion.status if self.suggestion else None
+
+    def has_seen(self, source: Source) -> bool:
+        return source.offset <= self.sources.get(source.place, -1)
+
+    def cause_of_reject(self, source: Source) -> str:
+        """If that message was rejected in the last batch."""
+        rejects = (step.reject for step in self.outbox if step.event.source == source)
+        return next((each.cause for each in rejects if each), "")

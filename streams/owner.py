@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 
 from faust.types import Message
 
+from protocall.domain.orders import Order
 from protocall.indexing.classifier import Classifier
 from protocall.indexing.escalating import escalation
 from protocall.streams.cluster import Cluster, Outgoing
@@ -85,16 +86,22 @@ class Owner:
     def _surroundings(
         self, events: list[Event], states: dict[str, OrderState], classifier: Classifier
     ) -> Surroundings:
-        """Ask the classifier, in one batch, for every answer that the events may need."""
+        """Ask the classifier, in one batch, for the answers that the events are likely to need."""
         offer, asked, judged, verdicts = self._replica.offer, [], [], []
         for event in events:
             standing = states[event.order_id].order
-            if order := event.order or (standing if event.request == "suggest" else None):
-                asked.append(order)
+            if event.order and event.order.action in ("new", "update"):
+                asked.append(event.order.following(standing) if standing else event.order)
             if event.verdict and standing and offer and event.verdict.chain == offer.version:
                 judged.append(standing)
                 verdicts.append(event.verdict)
-        answers = dict(zip(map(id, asked), classifier.suggest(asked) if asked else [], strict=True))
+        answers = dict(
+            zip(
+                map(Order.json_bytes, asked),
+                classifier.suggest(asked) if asked else [],
+                strict=True,
+            )
+        )
         revised = dict(
             zip(
                 map(id, verdicts),
@@ -103,7 +110,7 @@ class Owner:
             )
         )
         return Surroundings(
-            suggest=lambda order: answers[id(order)],
+            suggest=lambda order: answers.get(order.json_bytes()) or classifier.suggest([order])[0],
             escalate=lambda order, suggestion: (
                 escalation(classifier, order, suggestion, offer) if offer else None
             ),
@@ -122,6 +129,8 @@ def _results(step: Step) -> Iterator[Outgoing]:
         yield Outgoing(Topic.SUGGESTIONS, order_id, suggestion)
     if step.escalation:
         yield Outgoing(Topic.ESCALATIONS, order_id, step.escalation)
+    if step.assignment:
+        yield Outgoing(Topic.ASSIGNMENTS, order_id, step.assignment)
     if step.reject:
         yield Outgoing(Topic.REJECTS, order_id, step.reject)
     if step.suggest_again:

@@ -1,12 +1,13 @@
 """Publishes a site's own history, catalogue and chains, and reads them back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from datetime import datetime
 
-from tqdm import tqdm
+from tqdm import tqdm, trange
 
 from protocall.domain.catalogue import Catalogue
 from protocall.domain.chain import Promotions
-from protocall.domain.precedents import Precedent
+from protocall.domain.precedents import UNDATED, Precedent
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.topics import CATALOGUE, PROMOTIONS, Topic
 
@@ -47,19 +48,26 @@ async def published_precedents(cluster: Cluster) -> dict[str, Precedent]:
     return standing
 
 
-async def publish_history(cluster: Cluster, history: Sequence[Precedent]) -> int:
+async def publish_history(cluster: Cluster, history: Iterable[Precedent]) -> int:
     """Return how many were news. Compaction keeps the last record, so only winners are sent."""
-    standing = await published_precedents(cluster)
-    news: dict[str, Precedent] = {}
-    for row in history:
-        precedent = row.model_copy(update={"imported": True})
-        rival = news.get(row.order_id) or standing.get(row.order_id)
-        if rival is None or precedent.when >= rival.when:
-            news[row.order_id] = precedent
-    fresh = [each for each in news.values() if each != standing.get(each.order_id)]
-    with tqdm(total=len(fresh), desc="Publishing", unit=" rows", leave=False, delay=1) as bar:
-        for start in range(0, len(fresh), BATCH):
-            batch = fresh[start : start + BATCH]
-            await cluster.publish(Outgoing(Topic.PRECEDENTS, each.order_id, each) for each in batch)
-            bar.update(len(batch))
+    # Bytes, not records, so that a million rows fit in memory.
+    winners: dict[str, tuple[datetime, bytes]] = {}
+    for row in tqdm(history, "Reading", unit=" rows", leave=False, delay=1):
+        if row.when >= winners.get(row.order_id, (UNDATED,))[0]:
+            winners[row.order_id] = row.when, row.model_copy(update={"imported": True}).json_bytes()
+    known: set[str] = set()
+    async for record in cluster.everything(Topic.PRECEDENTS):
+        order_id = record.key.decode()
+        known.discard(order_id)
+        if record.value and (ours := winners.get(order_id)):
+            same = ours[1] == record.value
+            known |= {order_id} if same or Precedent.read(record.value).when > ours[0] else set()
+    fresh = [order_id for order_id in winners if order_id not in known]
+    for start in trange(
+        0, len(fresh), BATCH, desc="Publishing", unit=" batches", leave=False, delay=1
+    ):
+        await cluster.publish(
+            Outgoing(Topic.PRECEDENTS, each, winners[each][1])
+            for each in fresh[start : start + BATCH]
+        )
     return len(fresh)

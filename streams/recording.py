@@ -61,7 +61,7 @@ def rerun(
         for message in run:
             order_id = message.order_id
             if isinstance(message, Order):
-                orders |= {} if message.action == "cancel" else {order_id: message}
+                orders |= {order_id: message} if message.action in ("new", "update") else {}
             elif message.confirmed_at and message.confirmed_at >= dates.get(
                 order_id, message.confirmed_at
             ):

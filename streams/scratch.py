@@ -16,8 +16,9 @@ from protocall.models.chain_format import read_manifest
 from protocall.streams.chain_agent import ChainAgent, running_chain
 from protocall.streams.cluster import Outgoing, administer, connect
 from protocall.streams.publishing import publish_catalogue, publish_history, publish_promotions
+from protocall.streams.redis_clients import blocking_redis
 from protocall.streams.topics import Topic
-from protocall.streams.worker import Worker, redis_client, running
+from protocall.streams.worker import Worker, running
 
 
 class ScratchPipeline:
@@ -94,7 +95,7 @@ def scratch_pipeline(
 async def _worker(
     settings: Settings, catalogue: Catalogue, history: Sequence[Precedent], chain: Path | None
 ) -> AsyncIterator[Worker]:
-    with redis_client(settings) as client:
+    with blocking_redis(settings) as client:
         try:
             async with connect(settings) as cluster:
                 await publish_catalogue(cluster, catalogue)

@@ -14,10 +14,11 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 
-class Service:
-    def __init__(self, cluster: Cluster, agents: BatchAgents, exits: AsyncExitStack) -> None:
-        self.cluster, self._agents, self._exits = cluster, agents, exits
-        self._parts: list[asyncio.Future[None]] = [agents.failure]
+class Parts:
+    """Tasks that should run until the exit."""
+
+    def __init__(self, exits: AsyncExitStack) -> None:
+        self._parts: list[asyncio.Future[None]] = []
         exits.push_async_callback(self._end_parts)
 
     async def watch(self, job: Awaitable[Result]) -> Result:
@@ -33,6 +34,21 @@ class Service:
         finally:
             task.cancel()
 
+    def keep(self, part: Coroutine[Any, Any, None]) -> None:
+        self._parts.append(asyncio.create_task(part))
+
+    async def _end_parts(self) -> None:
+        for part in self._parts:
+            part.cancel()
+        await asyncio.gather(*self._parts, return_exceptions=True)
+
+
+class Service(Parts):
+    def __init__(self, cluster: Cluster, agents: BatchAgents, exits: AsyncExitStack) -> None:
+        super().__init__(exits)
+        self.cluster, self._agents, self._exits = cluster, agents, exits
+        self._parts.append(agents.failure)
+
     async def handled(self, *topics: Topic) -> None:
         """Return once all that these topics hold now is handled. Only for a group's lone member."""
         for part, end in (await self.cluster.ends(self.cluster.partitions(*topics))).items():
@@ -44,9 +60,6 @@ class Service:
         await self.watch(self._agents.start())
         self._every(1, self._agents.commit)
 
-    def _keep(self, part: Coroutine[Any, Any, None]) -> None:
-        self._parts.append(asyncio.create_task(part))
-
     def _every(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
             while True:
@@ -56,9 +69,4 @@ class Service:
                 except PASSING_FAULTS as error:
                     log.warning("Upkeep will be retried after %s", type(error).__name__)
 
-        self._keep(repeat())
-
-    async def _end_parts(self) -> None:
-        for part in self._parts:
-            part.cancel()
-        await asyncio.gather(*self._parts, return_exceptions=True)
+        self.keep(repeat())

@@ -59,12 +59,23 @@ class StateStore:
         # Unknown until Kafka answers, so that after a failure the next load asks.
         start = self._ends.pop(partition)
         entries = [(state, state.json_bytes()) for state in states]
-        offsets = await self._cluster.publish(
+        delivered = await self._cluster.publish(
             Outgoing(Topic.STATE, state.order_id, value, partition) for state, value in entries
         )
-        if offsets[-1] + 1 == start + len(states):
-            self._ends[partition] = offsets[-1] + 1
-            await self._write(partition, start, offsets[-1] + 1, entries)
+        end = delivered[-1].offset + 1
+        if end == start + len(states):
+            self._ends[partition] = end
+            await self._write(partition, start, end, entries)
+
+    async def peek(self, order_id: str) -> OrderState | None:
+        """For anyone but the owner, who may be a moment ahead of this."""
+        part = self._cluster.partition_of(Topic.STATE, order_id)
+        reflected, value = await self._redis.hmget(
+            self._keys(part.partition)[0], [OFFSET, order_id]
+        )
+        if reflected is None and (await self._cluster.ends([part]))[part]:
+            raise ConnectionError("Redis has lost this partition, and its owner will rebuild it")
+        return OrderState.read(value) if order_id and isinstance(value, bytes) else None
 
     async def overdue(self, partition: int, now: datetime) -> list[str]:
         """The orders whose confirmations have waited too long."""

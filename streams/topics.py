@@ -33,6 +33,7 @@ class Topic(Enum):
     REJECTS = _Spec("rejects", _MONTH, partitioned=False)
     EVENTS = _Spec("events", _MONTH)
     ESCALATIONS = _Spec("escalations", _MONTH)
+    ASSIGNMENTS = _Spec("assignments", _MONTH)
     STATE = _Spec("state", _COMPACTED, keeps_all=True)
     AUDIT = _Spec("audit", {"cleanup.policy": "delete", "retention.ms": "-1"} | _LARGE)
     PRECEDENTS = _Spec("precedents", _COMPACTED, partitioned=False, keeps_all=True)

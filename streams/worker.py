@@ -5,10 +5,6 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-import redis
-import redis.asyncio
-
-from protocall.domain.errors import ServiceError, SettingsError
 from protocall.domain.settings import Settings
 from protocall.indexing.classifier import Classifier
 from protocall.streams.batches import BatchAgents
@@ -17,6 +13,7 @@ from protocall.streams.intake import Intake
 from protocall.streams.owner import Owner
 from protocall.streams.publishing import publish_catalogue
 from protocall.streams.redis_cache import RedisCache
+from protocall.streams.redis_clients import async_redis, blocking_redis
 from protocall.streams.replica import Replica
 from protocall.streams.service import Service
 from protocall.streams.state_store import StateStore
@@ -36,7 +33,7 @@ class Worker(Service):
         self._agents.add("orders", [cluster.name(Topic.EVENTS)], self._owner.handle)
 
     async def start(self, fits: bool) -> None:
-        self._keep(self.replica.follow())
+        self.keep(self.replica.follow())
         # Caught up before joining the group, so it is given no order that it cannot answer well.
         await self.watch(self.replica.catch_up())
         await self.watch(self.replica.settle(fits=False))
@@ -62,10 +59,8 @@ async def running(settings: Settings, fits: bool = True) -> AsyncIterator[Worker
     """A started worker. With `fits=False` it refits only in `drain`."""
     async with AsyncExitStack() as exits:
         cluster = await exits.enter_async_context(connect(settings))
-        blocking = exits.enter_context(redis_client(settings))
-        assert settings.redis
-        client = redis.asyncio.Redis.from_url(settings.redis.get_secret_value(), socket_timeout=5)
-        await exits.enter_async_context(client)
+        blocking = exits.enter_context(blocking_redis(settings))
+        client = await exits.enter_async_context(async_redis(settings))
         cache = RedisCache(blocking, settings.prefix)
         classifier = await asyncio.to_thread(Classifier, settings, cache=cache, refits=False)
         if classifier.catalogue:
@@ -76,14 +71,3 @@ async def running(settings: Settings, fits: bool = True) -> AsyncIterator[Worker
         await worker.start(fits)
         log.info("Worker ready")
         yield worker
-
-
-def redis_client(settings: Settings) -> redis.Redis:
-    if not settings.redis:
-        raise SettingsError("Set PROTOCALL_REDIS to a redis:// URL. `protocall up` starts one.")
-    try:
-        client = redis.Redis.from_url(settings.redis.get_secret_value(), socket_timeout=5)
-        client.ping()
-    except (redis.RedisError, ValueError) as error:
-        raise ServiceError(f"Redis at PROTOCALL_REDIS cannot be used: {error}") from None
-    return client

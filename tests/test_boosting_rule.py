@@ -18,7 +18,8 @@ def test_the_papers_rule_on_a_worked_example():
     """Five rows and three classes. The first learner misses row 0, and the second row 1."""
     weights, wrong = np.full(5, 0.2), np.arange(5) == 0
     assert rule.weighted_error(weights, wrong) == pytest.approx(0.2)
-    assert (alpha := rule.alpha(0.2, 3)) == pytest.approx(np.log(4 * 2))
+    alpha = rule.alpha(0.2, 3)
+    assert alpha == pytest.approx(np.log(4 * 2))
     weights = rule.reweighted(weights, wrong, alpha, PAPER)
     assert weights == pytest.approx(np.array([64, 1, 1, 1, 1]) / 68)
     error = rule.weighted_error(weights, np.arange(5) == 1)

@@ -76,10 +76,19 @@ def test_views_shows_each_views_worth_and_cost(tables):
     assert views[1]["alone"] > views[2]["alone"]
 
 
+def test_suggest_can_write_a_table_and_reads_what_convert_prints(tables, orders):
+    Path("orders.jsonl").write_text(protocall("convert", "orders.csv").stdout)
+    protocall("suggest", "--history", "history.csv", "orders.jsonl", "--out", "out.xlsx")
+    written = lines(protocall("convert", "out.xlsx").stdout)
+    assert [(each["order_id"], each["reason"]) for each in written] == [
+        (each.order_id, each.reason) for each in orders
+    ]
+
+
 def test_skipped_rows_are_counted_on_standard_error(tables):
     Path("orders.csv").write_text("order_id,reason\n1,headache\n2,\n")
     done = protocall("suggest", "--history", "history.csv", "orders.csv")
-    assert "1 of 2 rows cannot be used.\n  line 3: no text" in done.stderr
+    assert "1 of 2 cannot be used.\n  line 3: no text" in done.stderr
     assert len(lines(done.stdout)) == 1
 
 

@@ -113,6 +113,46 @@ def test_messages_that_overtake_the_order_still_stand(life):
     assert cancelled.order() == []
 
 
+def test_only_a_change_that_bears_on_the_protocol_makes_a_revision(life):
+    life.order(patient={"egfr": 20, "egfr_at": "2027-01-01"})
+    assert life.order("", action="status") == []
+    assert (
+        life.order("Flank  PAIN", action="update", priority="stat", references={"mrn": "1"}) == []
+    )
+    assert life.state.order.priority == "stat"
+    assert life.order("cough", action="update") == [(2, "review")]
+    assert [hold.rule for hold in life.state.suggestion.holds] == ["low-egfr"]
+    life.order("cough", action="update", patient={"egfr": 80})
+    assert (life.state.suggestion.holds, life.state.order.patient.egfr_at) == ([], None)
+
+
+def test_a_resent_update_is_known_by_its_message_id(life):
+    life.order("cough", action="update", message_id="1")
+    life.order("fever", action="update", message_id="2")
+    assert life.order("cough", action="update", message_id="1") == []
+    assert life.order("cough", action="update", message_id="3") == [(3, "review")]
+
+
+def test_a_ris_is_told_of_each_assignment_and_reopening_and_its_echo_confirms_nothing():
+    life = Life(auto=True)
+    life.order()
+    assert life.confirm("STONE", relayed=True) == []
+    assert life.learnt is None
+    life.order(action="update", patient={"pregnant": True})
+    assert life.confirm("stone", relayed=True) == []
+    life.confirm("ultrasound")
+    assert life.confirm("chosen in the RIS", relayed=True) == [(4, "confirmed")]
+    told = [(each.revision, each.protocol) for step in life.steps if (each := step.assignment)]
+    assert told == [(1, "stone"), (2, None), (3, "ultrasound")]
+
+
+def test_a_protocol_that_a_ris_repeats_does_not_confirm_a_changed_order(life):
+    life.order()
+    life.confirm("urogram", relayed=True)
+    life.order("cough", action="update")
+    assert life.confirm("urogram", relayed=True) == []
+
+
 def test_a_resent_order_does_not_undo_its_update(life):
     life.order()
     life.order("cough", action="update")

@@ -3,6 +3,7 @@ import signal
 import stat
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 from clients import ehr_client, until
@@ -39,10 +40,17 @@ def test_the_stack_is_on_loopback_and_leaves_no_process_behind(services, ending)
 def test_a_restarted_stack_remembers_what_it_learnt(services):
     for run in range(2):
         up = services.start("up", "--data", "my data", ready=READY)
-        with ehr_client(Settings(**json.loads(Path("my data/stack.json").read_text()))) as ehr:
+        found = json.loads(Path("my data/stack.json").read_text())
+        assert found.keys() == {"kafka", "redis", "http", "mllp", "token"}
+        with ehr_client(Settings(kafka=found["kafka"])) as ehr:
             [suggestion] = ehr.ask(f"run{run}", 1, reason="flank pain")
             ehr.send("confirmations", {"order_id": f"run{run}-0", "protocol": "stone"})
             ehr.suggestion(f"run{run}-0", 2)
+        bearer = {"Authorization": f"Bearer {found['token']}"}
+        assert (
+            httpx.get(f"{found['http']}/api/orders/run{run}-0", headers=bearer).json()["revision"]
+            == 2
+        )
         assert suggestion["protocol"] == [None, "stone"][run]
         up.terminate()
         assert up.wait() == 0

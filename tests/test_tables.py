@@ -1,15 +1,19 @@
 import csv
 import io
+import json
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from protocall import InputError
 from protocall.domain.catalogue import Catalogue
-from protocall.ehr.tables import Layout, read_history
+from protocall.ehr.rows import Layout, Problems, read_history
+from protocall.ehr.writing import write_table
 
 CLEAN = """\
 order_id,reason,procedure,protocol,confirmed_at
@@ -21,7 +25,29 @@ lines",NA,None,2027-01-25 14:00
 
 def read(content, layout=None):
     Path("t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_history(Path("t.csv"), layout or Layout(), Catalogue())
+    rows = list(
+        read_history(Path("t.csv"), layout or Layout(), Catalogue(), problems := Problems())
+    )
+    return SimpleNamespace(
+        usable=rows, problems={cause: lines for (_, cause), lines in problems.places.items()}
+    )
+
+
+def workbook(*sheets):
+    book = openpyxl.Workbook()
+    book.active.append(["Exported today"])
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for cells in rows:
+            sheet.append(cells)
+        for [cell] in sheet.iter_rows(max_col=1):
+            cell.number_format = "000"
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+HEADER, *BODY = csv.reader(io.StringIO(CLEAN))
+TYPED = [HEADER, *([int(r[0]), *r[1:4], datetime.fromisoformat(r[4])] for r in BODY)]
 
 
 def separated(separator):
@@ -37,6 +63,11 @@ def test_ids_keep_their_zeros_and_text_stays_text():
 
 
 VARIANTS = {
+    "xlsx": workbook([["A title"], [], *TYPED]),
+    "json lines": "\n\n".join(json.dumps(dict(zip(HEADER, cells, strict=True))) for cells in BODY),
+    "excel days": CLEAN.replace("2027-01-04 09:30", "46391.395833").replace(
+        "2027-01-25 14:00", "46412.583333"
+    ),
     "semicolons": separated(";"),
     "tabs": separated("\t"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
@@ -79,8 +110,11 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(content):
             "could each be reason. Name it with --reason",
         ),
         ("text,label,date\na,b,03/04/2027\n", "--date-order"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "is not text"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "neither xlsx nor text"),
+        (b"PK\x03\x04 cut short", "cannot be read as xlsx"),
+        (workbook(TYPED, TYPED), "Name one with --sheet"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
 )
 def test_a_file_that_is_ambiguous_or_broken_gets_its_cause(content, message):
     with pytest.raises(InputError, match=message):
@@ -122,3 +156,36 @@ def test_rows_without_ids_get_distinct_ones_that_do_not_depend_on_their_place():
 def test_any_text_survives_a_table(text):
     csv.writer(out := io.StringIO()).writerows([["text", "label"], [text, "a"]])
     assert read(out.getvalue()).usable[0].text == text
+
+
+def test_a_sheet_can_be_named():
+    assert len(read(workbook(TYPED, TYPED[:2]), Layout(sheet="Sheet2")).usable) == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "facts"),
+    [
+        ("061Y;>60;Yes", {"age": 61, "egfr": 60, "pregnant": True}),
+        ("6 months;44,5;N", {"age": 0.5, "egfr": 44.5, "pregnant": False}),
+        ("NA;<60;unknown", {}),
+    ],
+)
+def test_patient_facts_are_read_as_exports_write_them(cells, facts):
+    [row] = read(f"text;label;age;eGFR;Pregnant\na;b;{cells}\n").usable
+    assert (row.patient.model_dump(exclude_none=True) if row.patient else {}) == facts
+
+
+def test_a_bad_json_line_costs_only_itself():
+    rows = read(
+        '{"text": "a", "label": "x", "order_id": 7}\n{oops\n[1]\n{"text": ["a"], "label": "x"}\n'
+    )
+    assert [row.order_id for row in rows.usable] == ["7"]
+    assert list(rows.problems.values()) == [[2], [3], [4]]
+
+
+def test_tables_that_we_write_keep_a_formula_as_text():
+    for name in ("out.xlsx", "out.csv"):
+        write_table(Path(name), [{"reason": "=1+1", "confidence": 0.5}])
+    text, number = openpyxl.load_workbook("out.xlsx").active[2]
+    assert (text.value, text.data_type, number.value) == ("=1+1", "s", 0.5)
+    assert Path("out.csv").read_text("utf-8-sig").splitlines()[1] == "'=1+1,0.5"

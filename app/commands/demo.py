@@ -1,13 +1,12 @@
 """`protocall demo` and `protocall sample`."""
 
-import csv
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from protocall.commands.inputs import note
 from protocall.deploy import sample as synthetic
 from protocall.domain.errors import InputError
+from protocall.ehr.writing import write_table
 
 DISCLAIMER = (
     "The sample is synthetic and model-written. It shows how Protocall behaves; its accuracy is "
@@ -37,17 +36,10 @@ def sample(arguments: Namespace) -> None:
             raise InputError(f"{arguments.folder / name} exists. Name another folder.")
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
-        _write(arguments.folder / name, table)
+        write_table(arguments.folder / name, table)
     note(f"Wrote {', '.join(tables)} in {arguments.folder}. {DISCLAIMER}")
 
 
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
     patient: dict[str, Any] = row.pop("patient")
     return row | patient
-
-
-def _write(path: Path, rows: list[dict[str, Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
-        writer.writeheader()
-        writer.writerows(rows)

@@ -15,7 +15,7 @@ from protocall.training.examples import Example, Examples, refuse_too_little
 def history(arguments: Namespace, inputs: Inputs) -> list[Precedent]:
     """From --history or, without it, the precedents topic."""
     if arguments.history:
-        return inputs.precedents(arguments.history)
+        return list(inputs.precedents(arguments.history))
     from protocall.streams.cluster import connect
     from protocall.streams.publishing import published_catalogue, published_precedents
 

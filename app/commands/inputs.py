@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 from protocall.domain.catalogue import Catalogue
@@ -11,7 +12,8 @@ from protocall.domain.orders import Order
 from protocall.domain.precedents import LabelledOrder, Precedent
 from protocall.domain.settings import Settings
 from protocall.ehr.catalogue import read_catalogue
-from protocall.ehr.tables import Layout, Parsed, Rows, read_history, read_orders
+from protocall.ehr.files import read_orders
+from protocall.ehr.rows import Layout, Parsed, Problems, read_history
 
 
 class Inputs:
@@ -25,33 +27,46 @@ class Inputs:
         columns = {
             k.removeprefix("column_"): v for k, v in given.items() if k.startswith("column_")
         }
-        self._layout = Layout(columns, given.get("date_order"))
+        self._layout = Layout(columns, given.get("date_order"), given.get("sheet"))
 
-    def orders(self, path: Path) -> list[Order]:
-        return _usable(path, read_orders(path, self._layout))
+    def orders(self, path: Path) -> Iterator[Order]:
+        problems = Problems()
+        return _reporting(
+            path, read_orders(path, self._layout, self.settings.hl7, problems), problems
+        )
 
-    def labelled(self, path: Path, may_be_empty: bool = False) -> list[LabelledOrder]:
-        rows = _usable(path, read_history(path, self._layout, self.catalogue))
-        if not rows and not may_be_empty:
+    def labelled(self, path: Path) -> list[LabelledOrder]:
+        if not (rows := list(self._history(path))):
             raise InputError(f"{path} has no rows.")
         return rows
 
-    def precedents(self, path: Path) -> list[Precedent]:
-        holds, rows = Holds(self.settings.holds, self.catalogue), self.labelled(path, True)
-        if repeats := len(rows) - len({row.order_id for row in rows}):
+    def precedents(self, path: Path) -> Iterator[Precedent]:
+        holds, ids, count = Holds(self.settings.holds, self.catalogue), set(), 0
+        for count, row in enumerate(self._history(path), start=1):
+            ids.add(row.order_id)
+            yield holds.precedent(row, count)
+        if repeats := count - len(ids):
             note(f"{path}: {repeats} rows repeat an order id. The latest of each stands.")
-        return [holds.precedent(row, place) for place, row in enumerate(rows, start=1)]
+
+    def _history(self, path: Path) -> Iterator[LabelledOrder]:
+        problems = Problems()
+        return _reporting(
+            path, read_history(path, self._layout, self.catalogue, problems), problems
+        )
 
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def _usable(path: Path, rows: Rows[Parsed]) -> list[Parsed]:
-    if skipped := sum(map(len, rows.problems.values())):
-        note(f"{path}: {skipped} of {skipped + len(rows.usable)} rows cannot be used.")
-        for cause, lines in rows.problems.items():
-            note(f"  line {', '.join(map(str, lines))}: {cause}")
-        if not rows.usable:
-            raise InputError(f"{path} has no usable row.")
-    return rows.usable
+def _reporting(path: Path, rows: Iterator[Parsed], problems: Problems) -> Iterator[Parsed]:
+    usable = 0
+    for row in rows:
+        usable += 1
+        yield row
+    if skipped := sum(map(len, problems.places.values())):
+        note(f"{path}: {skipped} of {skipped + usable} cannot be used.")
+        for (unit, cause), numbers in problems.places.items():
+            note(f"  {unit} {', '.join(map(str, numbers))}: {cause}")
+        if not usable:
+            raise InputError(f"{path} has nothing usable.")

@@ -4,12 +4,17 @@ import json
 import sys
 from argparse import Namespace
 from dataclasses import asdict
+from itertools import islice
 
 from tqdm import tqdm
 
 from protocall.commands.inputs import Inputs
 from protocall.commands.results import Plan, check_outputs, show
+from protocall.domain.errors import InputError
+from protocall.domain.orders import Order
 from protocall.domain.precedents import Precedent
+from protocall.domain.suggestions import Suggestion
+from protocall.ehr import writing
 from protocall.evaluation import trial
 from protocall.evaluation.chained import Chained
 from protocall.evaluation.worth import appraise
@@ -18,14 +23,39 @@ from protocall.models.loading import load_chain
 
 
 def suggest(arguments: Namespace) -> None:
-    inputs = Inputs(arguments)
-    history, orders = inputs.precedents(arguments.history), inputs.orders(arguments.orders)
-    pipeline = _pipeline(arguments, inputs, history)
-    with tqdm(total=len(orders), desc="Suggesting", unit=" orders", leave=False, delay=1) as bar:
-        for start in range(0, len(orders), trial.CHUNK):
-            suggestions = pipeline.suggest(orders[start : start + trial.CHUNK])
+    if arguments.out and arguments.out.suffix.lower() not in writing.SUFFIXES:
+        raise InputError(f"--out must end in one of {', '.join(writing.SUFFIXES)}.")
+    inputs, table = Inputs(arguments), []
+    history = list(inputs.precedents(arguments.history))
+    orders = (each for each in inputs.orders(arguments.orders) if each.action != "status")
+    pipeline, counted = (
+        _pipeline(arguments, inputs, history),
+        iter(tqdm(orders, "Suggesting", unit=" orders", leave=False, delay=1)),
+    )
+    while batch := list(islice(counted, trial.CHUNK)):
+        suggestions = pipeline.suggest(batch)
+        if arguments.out:
+            table += list(map(_table_row, batch, suggestions))
+        else:
             sys.stdout.buffer.writelines(each.json_bytes() + b"\n" for each in suggestions)
-            bar.update(len(suggestions))
+    if arguments.out:
+        writing.write_table(arguments.out, table)
+
+
+def _table_row(order: Order, suggestion: Suggestion) -> dict[str, object]:
+    return {
+        "order_id": order.order_id,
+        "reason": order.reason or order.text,
+        "procedure": order.procedure,
+        "status": suggestion.status,
+        "suggested": suggestion.protocol,
+        "confidence": suggestion.confidence,
+        "candidates": "; ".join(
+            f"{c.protocol} {c.probability:.0%}" for c in suggestion.candidates[:3]
+        ),
+        "holds": "; ".join(hold.detail for hold in suggestion.holds),
+        "precedents": "; ".join(each.order_id for each in suggestion.precedents),
+    }
 
 
 def evaluate(arguments: Namespace) -> None:

@@ -12,10 +12,9 @@ def history(arguments: Namespace) -> None:
     async def run(inputs: Inputs) -> None:
         async with connect(inputs.settings) as cluster:
             inputs.catalogue = inputs.catalogue or await published_catalogue(cluster)
-            precedents = inputs.precedents(arguments.history)
+            count = await publish_history(cluster, inputs.precedents(arguments.history))
             await publish_catalogue(cluster, inputs.catalogue)
-            count = await publish_history(cluster, precedents)
-        print(f"Published {count} precedents. {len(precedents) - count} were known or superseded.")
+        print(f"Published {count} precedents. Any others were known already, or superseded.")
 
     asyncio.run(run(Inputs(arguments)))
 

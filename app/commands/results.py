@@ -24,7 +24,9 @@ class Plan:
     @classmethod
     def of(cls, arguments: Namespace, inputs: Inputs) -> Self:
         if arguments.test:
-            return cls(inputs.precedents(arguments.history), inputs.labelled(arguments.test), None)
+            return cls(
+                list(inputs.precedents(arguments.history)), inputs.labelled(arguments.test), None
+            )
         return cls([], in_time_order(inputs.labelled(arguments.history)), arguments.batch)
 
 

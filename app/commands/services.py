@@ -1,13 +1,14 @@
-"""`protocall worker`, `chain` and `protocall up`, which run until they are interrupted."""
+"""The commands that run until they are interrupted."""
 
 import asyncio
 import json
 import logging
+import secrets
 import signal
 import traceback
 from argparse import Namespace
 from collections.abc import Coroutine
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,10 @@ from protocall.deploy.stack import Stack, local_stack
 from protocall.domain.errors import ProtocallError, ServiceError
 from protocall.domain.files import replacing
 from protocall.domain.settings import Settings
+from protocall.gateway.server import running_gateway
 from protocall.models.extras import needing_llm
 from protocall.streams.chain_agent import running_chain
-from protocall.streams.service import Service
+from protocall.streams.service import Parts
 from protocall.streams.worker import running
 
 
@@ -33,7 +35,12 @@ def chain(arguments: Namespace) -> None:
     _until_interrupted(_run(running_chain(Inputs(arguments).settings)))
 
 
-async def _run(starting: AbstractAsyncContextManager[Service]) -> None:
+def gateway(arguments: Namespace) -> None:
+    settings = Inputs(arguments).settings
+    _until_interrupted(_run(running_gateway(settings, _token(settings, Path(".protocall")))))
+
+
+async def _run(starting: AbstractAsyncContextManager[Parts]) -> None:
     async with starting as service:
         await service.watch(asyncio.Event().wait())
 
@@ -52,18 +59,41 @@ def up(arguments: Namespace) -> None:
 
 async def _serve(stack: Stack, settings: Settings, addresses: Path, services_only: bool) -> None:
     async def guard() -> None:
-        with replacing(addresses) as file:
-            file.write(json.dumps({"kafka": stack.kafka, "redis": stack.redis}).encode())
-        note(f"Kafka is at {stack.kafka}. The addresses are in {addresses}. Ctrl-C stops it all.")
         while True:
             stack.check()
             await asyncio.sleep(0.5)
 
-    if services_only:
-        await guard()
-    else:
-        async with running(settings) as started:
-            await started.watch(guard())
+    async with AsyncExitStack() as exits:
+        found, watched = {"kafka": stack.kafka, "redis": stack.redis}, Parts(exits)
+        if not services_only:
+            ports = {"http_port": 0, "mllp_port": 0} | settings.gateway.model_dump(
+                exclude_unset=True
+            )
+            token = _token(settings, addresses.parent)
+            started = await exits.enter_async_context(running(settings))
+            doors = await exits.enter_async_context(
+                running_gateway(settings.changed(gateway=ports), token)
+            )
+            found |= {"http": doors.http, "mllp": doors.mllp, "token": token}
+            for service in (started, doors):
+                watched.keep(service.watch(asyncio.Future()))
+        with replacing(addresses) as file:
+            file.write(json.dumps(found).encode())
+        note(f"The stack is up, and its addresses are in {addresses}. Ctrl-C stops it all.")
+        await watched.watch(guard())
+
+
+def _token(settings: Settings, folder: Path) -> str:
+    """The one that is set, or else one that is made once and kept in a private file."""
+    if settings.token:
+        return settings.token.get_secret_value()
+    path = folder / "token"
+    if not path.exists():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(secrets.token_urlsafe(32).encode())
+    note(f"The API's token is in {path}.")
+    return path.read_text().strip()
 
 
 def _until_interrupted(service: Coroutine[Any, Any, None]) -> None:

@@ -1,0 +1,1 @@
+"""The doors that an EHR uses: HTTP, FHIR and MLLP."""

@@ -1,0 +1,98 @@
+"""The JSON endpoints."""
+
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from protocall.domain.errors import InputError
+from protocall.domain.orders import Confirmation, Order
+from protocall.domain.records import MOST_IN_BATCH
+from protocall.domain.suggestions import Suggestion
+from protocall.gateway.door import Door, Receipt, outgoing
+from protocall.gateway.requests import Admitted, Wait, body
+from protocall.streams.order_state import OrderState
+
+router = APIRouter(prefix="/api")
+Result = tuple[int, dict[str, Any]]
+
+
+def _described(kind: type[Order | Confirmation]) -> dict[str, Any]:
+    """The body is read by hand, so that one bad item does not cost the batch."""
+    one = {"$ref": f"#/components/schemas/{kind.__name__}"}
+    schema = {"oneOf": [one, {"type": "array", "items": one, "maxItems": MOST_IN_BATCH}]}
+    return {
+        "status_code": 202,
+        "openapi_extra": {
+            "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}
+        },
+        "responses": {
+            200: {
+                "model": Suggestion,
+                "description": "With `wait`: the suggestion, or a list of them",
+            },
+            202: {"description": 'Kafka has it: `{"order_id": ..., "status": "accepted"}`'},
+            207: {"description": "Some items have the status `rejected`, and a `cause`"},
+            422: {"description": "It cannot be used. `cause` says why"},
+        },
+    }
+
+
+@router.post("/orders", **_described(Order))
+async def send_orders(request: Request, door: Admitted, wait: Wait = 0) -> Response:
+    """Send a new, changed or cancelled order, or a list of them."""
+    return await _accept(Order, await body(request), door, wait)
+
+
+@router.post("/confirmations", **_described(Confirmation))
+async def send_confirmations(request: Request, door: Admitted, wait: Wait = 0) -> Response:
+    """Send a reviewer's choice, or a list of them. A null protocol retracts."""
+    return await _accept(Confirmation, await body(request), door, wait)
+
+
+@router.get("/orders/{order_id:path}")
+async def get_suggestion(order_id: str, door: Admitted) -> Suggestion:
+    """An order's current suggestion."""
+    state = await door.state(order_id)
+    if not state or not state.suggestion:
+        raise HTTPException(404, "no order with this id has a suggestion yet")
+    return state.suggestion
+
+
+async def _accept(
+    kind: type[Order | Confirmation], content: bytes, door: Door, wait: float
+) -> Response:
+    try:
+        given = orjson.loads(content.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        raise HTTPException(
+            400, f"not valid JSON or nested too deeply, at character {error.pos}"
+        ) from None
+    items = given if isinstance(given, list) else [given]
+    if len(items) > MOST_IN_BATCH:
+        raise HTTPException(413, f"the list is over the limit of {MOST_IN_BATCH} items")
+    results: dict[int, Result] = {}
+    usable = {}
+    for place, item in enumerate(items):
+        try:
+            usable[place] = outgoing(kind.parse(item))
+        except InputError as error:
+            results[place] = 422, {"status": "rejected", "cause": str(error)}
+    receipts = await door.send(list(usable.values()))
+    results |= zip(usable, map(_result, receipts, await door.handled(receipts, wait)), strict=True)
+    codes, bodies = (
+        {code for code, _ in results.values()},
+        [results[place][1] for place in sorted(results)],
+    )
+    status = 207 if 422 in codes and len(codes) > 1 else max(codes, default=202)
+    return Response(
+        orjson.dumps(bodies if items is given else bodies[0]), status, media_type="application/json"
+    )
+
+
+def _result(receipt: Receipt, state: OrderState | None) -> Result:
+    if state and (cause := state.cause_of_reject(receipt.source)):
+        return 422, {"order_id": receipt.order_id, "status": "rejected", "cause": cause}
+    if state and state.suggestion:
+        return 200, state.suggestion.model_dump()
+    return 202, {"order_id": receipt.order_id, "status": "accepted"}
