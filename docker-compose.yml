@@ -1,12 +1,12 @@
-# Kafka, Redis and workers, reachable only from this machine.
-#   REDIS_PASSWORD=... docker compose up --scale worker=2
+# Kafka, Redis, workers and the gateway, reachable only from this machine.
+#   REDIS_PASSWORD=... TOKEN=... docker compose up --scale worker=2
 name: protocall
 
 x-protocall: &protocall
   build:
     context: .
     dockerfile: deploy/Dockerfile
-  environment:
+  environment: &addresses
     PROTOCALL_KAFKA: kafka:19092
     PROTOCALL_REDIS: redis://:${REDIS_PASSWORD:?choose a password of letters and digits}@redis:6379/0
   volumes:
@@ -14,6 +14,16 @@ x-protocall: &protocall
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }
+
+x-llm: &llm
+  <<: *protocall
+  build:
+    context: .
+    dockerfile: deploy/Dockerfile
+    args: { EXTRAS: "[llm]" }
+  volumes:
+    - models:/home/protocall/.cache
+    - chains:/home/protocall/chains
 
 services:
   kafka:
@@ -66,6 +76,34 @@ services:
     command: worker
     restart: unless-stopped
 
+  gateway:
+    <<: *protocall
+    command: gateway
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:2575:2575"]
+    environment:
+      <<: *addresses
+      PROTOCALL_TOKEN: ${TOKEN:?choose an API token of at least 16 characters}
+      # Inside the container only. The ports above are published on loopback.
+      PROTOCALL_GATEWAY: >-
+        {"host": "0.0.0.0", "plaintext": true, "allow": ["172.16.0.0/12", "192.168.0.0/16"]}
+    restart: unless-stopped
+
+  chain:
+    <<: *llm
+    profiles: [chain]
+    command: chain
+    restart: unless-stopped
+
+  train:
+    <<: *llm
+    profiles: [train]
+    command: train --out chains/${CHAIN:-first}
+    deploy:
+      resources:
+        reservations:
+          devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
+
 volumes:
+  chains:
   kafka:
   models:

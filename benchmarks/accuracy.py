@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from common import DiskCache, answers, classifier, column, labelled, print_header, print_row
+from common import (
+    DiskCache,
+    answers,
+    classifier,
+    column,
+    data_option,
+    labelled,
+    print_header,
+    print_row,
+)
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
@@ -31,6 +40,7 @@ Split = tuple[list[LabelledOrder], list[LabelledOrder], Catalogue]
 
 
 def options(parser: ArgumentParser) -> None:
+    data_option(parser)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS)[:5])
     parser.add_argument("--presets", nargs="+", default=["default", "accurate"])
 

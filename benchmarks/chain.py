@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import answers, classifier, labelled, print_header, print_row
+from common import answers, classifier, data_option, labelled, print_header, print_row
 
 from protocall import Settings
 from protocall.commands.examples import with_retrieval
@@ -34,6 +34,7 @@ ARMS: dict[str, dict[str, Any]] = {
 
 
 def options(parser: ArgumentParser) -> None:
+    data_option(parser)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", choices=TASKS, default=["sst2"])
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS))

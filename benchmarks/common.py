@@ -2,6 +2,7 @@
 
 import csv
 import sqlite3
+from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,10 @@ class DiskCache:
     def put(self, vectors: Mapping[bytes, bytes]) -> None:
         with self._database:
             self._database.executemany("REPLACE INTO vectors VALUES (?, ?)", vectors.items())
+
+
+def data_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public sets")
 
 
 def classifier(catalogue: Catalogue | None = None, **options: Any) -> Classifier:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import numpy as np
-from common import answers, classifier, labelled, print_header, print_row, score
+from common import answers, classifier, data_option, labelled, print_header, print_row, score
 
 from protocall import View
 from protocall.domain.precedents import LabelledOrder, Shown
@@ -16,6 +16,7 @@ TARGET, BATCH, SETTLED = 0.97, 50, 5000
 
 
 def options(parser: ArgumentParser) -> None:
+    data_option(parser)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--runs", type=int, default=20, help="shuffled runs for automation")
 

@@ -7,9 +7,11 @@ from helpers import ROOT, protocall
 
 from protocall import Settings, View
 from protocall.arguments import parser
+from protocall.domain.gateway import GatewaySettings, Hl7Settings
 from protocall.domain.orders import Confirmation, Order
 from protocall.domain.settings import HoldSettings
 from protocall.domain.suggestions import Reject, Suggestion
+from protocall.domain.training import TrainingSettings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -53,10 +55,20 @@ def test_the_readmes_commands_on_a_history_run():
     assert Path("report.html").exists()
 
 
-def test_every_setting_is_documented():
-    page = (ROOT / "docs/settings.md").read_text()
-    names = [*Settings.model_fields, *HoldSettings.model_fields, *View.model_fields]
-    assert [name for name in names if not re.search(rf"`(\w+\.)?{name}`", page)] == []
+@pytest.mark.parametrize(
+    ("page", "kinds"),
+    [
+        ("settings", [Settings, HoldSettings, View]),
+        ("chain", [TrainingSettings]),
+        ("ehr", [GatewaySettings, Hl7Settings]),
+    ],
+)
+def test_every_setting_is_documented(page, kinds):
+    text, names = (
+        (ROOT / f"docs/{page}.md").read_text(),
+        [name for kind in kinds for name in kind.model_fields],
+    )
+    assert [name for name in names if not re.search(rf"`(\w+\.)?{name}`", text)] == []
 
 
 def test_links_between_pages_lead_somewhere():

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 
@@ -23,7 +24,9 @@ def train(
     Under torchrun or accelerate, only the main process reads, writes and returns the manifest.
     """
     training, on_cpu = settings.training, pick_device(settings.device).type == "cpu"
-    accelerator = Accelerator(cpu=on_cpu, mixed_precision="no" if on_cpu else "bf16")
+    # A processor without these instructions emulates bfloat16, several times slower than float32.
+    bf16 = not on_cpu or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    accelerator = Accelerator(cpu=on_cpu, mixed_precision="bf16" if bf16 else "no")
     main = accelerator.is_main_process
     progress, writer = Progress(folder, writes=main), None
     examples = progress.resume(source, training) or (read() if main else None)
