@@ -2,12 +2,15 @@
 
 import csv
 import sqlite3
+import time
 from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from subprocess import DEVNULL, CalledProcessError
 from typing import Any
 
 import platformdirs
+import psutil
 
 from protocall import Classifier, Settings
 from protocall.domain.catalogue import Catalogue
@@ -55,6 +58,17 @@ def answers(taught: Classifier, rows: Sequence[LabelledOrder]) -> list[trial.Ans
 
 def score(taught: Classifier, rows: Sequence[LabelledOrder]) -> Scores:
     return Scores(answers(taught, rows))
+
+
+def peak_megabytes(command: Sequence[str | Path], **options: Any) -> int:
+    """Sampled, because the kernel's own figure for a child starts at its parent's size."""
+    process, peak = psutil.Popen(command, stdout=DEVNULL, stderr=DEVNULL, **options), 0
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    if process.returncode:
+        raise CalledProcessError(process.returncode, command)
+    return peak // 2**20
 
 
 def print_row(*cells: object) -> None:

@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 
 import httpx
-from common import print_header, print_row
+from common import peak_megabytes, print_header, print_row
 
 from protocall import Suggestion
 from protocall.deploy import sample
@@ -180,18 +180,9 @@ def tables(sizes: list[int], folder: Path) -> None:
                 "PROTOCALL_PREFIX": f"rows{size}",
             }
             for command in ("convert", "import"):
-                start, quiet = time.perf_counter(), subprocess.DEVNULL
-                process = subprocess.Popen(
-                    [*PROTOCALL, command, path], env=environment, stdout=quiet, stderr=quiet
-                )
-                _, process.returncode, usage = os.wait4(process.pid, 0)
-                assert not process.returncode
-                print_row(
-                    f"{size:,}",
-                    command,
-                    f"{time.perf_counter() - start:.1f}",
-                    usage.ru_maxrss // 1024,
-                )
+                start = time.perf_counter()
+                peak = peak_megabytes([*PROTOCALL, command, path], env=environment)
+                print_row(f"{size:,}", command, f"{time.perf_counter() - start:.1f}", peak)
 
 
 def run(arguments: Namespace) -> None:

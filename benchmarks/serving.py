@@ -1,7 +1,6 @@
 """A chain's speed beside calling each learner in turn, and its memory with seven learners."""
 
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from chain import escalations
-from common import print_header, print_row
+from common import peak_megabytes, print_header, print_row
 
 from protocall.domain.chain import Escalation
 from protocall.models import ensemble, prompts
@@ -21,20 +20,19 @@ from protocall.training.examples import Examples
 
 BATCH = 32
 MEMORY = """
-import resource, sys
+import sys
 from pathlib import Path
 from protocall.domain.chain import Escalation
 from protocall.models.loading import load_chain
-asked = [Escalation.read(line) for line in sys.stdin.buffer]
+asked = [Escalation.read(line) for line in Path(sys.argv[1], "asked").read_bytes().splitlines()]
 load_chain(Path(sys.argv[1]), "cpu").run(asked, stop_early=False)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 """
 
 
 def options(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help="a chain from the chain benchmark, on an encoder")
     parser.add_argument("rows", type=Path, help="that benchmark's SET-test.json")
-    parser.add_argument("--orders", type=int, default=1000)
+    parser.add_argument("--orders", type=int, default=500)
 
 
 def plain(folder: Path) -> Callable[[Sequence[Escalation]], np.ndarray]:
@@ -103,7 +101,7 @@ def plain(folder: Path) -> Callable[[Sequence[Escalation]], np.ndarray]:
     )
 
 
-def peak_megabytes(folder: Path, learners: int, asked: Sequence[Escalation]) -> int:
+def memory_with(folder: Path, learners: int, asked: Sequence[Escalation]) -> int:
     """Of a fresh process that serves this many copies of the first learner."""
     manifest = read_manifest(folder)
     first = next(link for link in manifest.links if link.backbone)
@@ -115,8 +113,8 @@ def peak_megabytes(folder: Path, learners: int, asked: Sequence[Escalation]) -> 
         for link in links:
             shutil.copy(folder / first.file, Path(copy, link.file))
         Path(copy, MANIFEST).write_bytes(manifest.model_copy(update={"links": links}).json_bytes())
-        lines = b"\n".join(each.json_bytes() for each in asked)
-        return int(subprocess.check_output([sys.executable, "-c", MEMORY, copy], input=lines))
+        Path(copy, "asked").write_bytes(b"\n".join(each.json_bytes() for each in asked))
+        return peak_megabytes([sys.executable, "-c", MEMORY, copy])
 
 
 def run(arguments: Namespace) -> None:
@@ -137,7 +135,7 @@ def run(arguments: Namespace) -> None:
             rates.append(len(orders) / (time.perf_counter() - start))
         same = f"{np.mean(choices[0] == choices[1]):.1%}"
         print_row(name, *(f"{rate:.0f}" for rate in rates), f"{rates[0] / rates[1]:.1f}", same)
-    one, seven = (peak_megabytes(arguments.folder, count, asked[:64]) for count in (1, 7))
+    one, seven = (memory_with(arguments.folder, count, asked[:64]) for count in (1, 7))
     print(
         f"\nPeak memory: {one} MB with one learner, {seven} MB with seven: {seven / one:.2f} times"
     )

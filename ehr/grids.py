@@ -36,7 +36,11 @@ def grids(path: Path, content: bytes) -> list[Grid]:
     if "\0" in text[:4096]:
         raise InputError(f"{path} is neither xlsx nor text in UTF-8, UTF-16 or Windows-1252.")
     lines = re.findall(r"[^\n]*\n|[^\n]+", text.replace("\r\n", "\n").replace("\r", "\n"))
-    if re.match(r"\s*\{\s*\"", text):
+    if not text.strip():
+        raise InputError(f"{path} is empty.")
+    if re.match(r"\s*(\[\s*\{|\{[ \t]*[\r\n])", text):
+        return [Grid(partial(_json_records, _json_items(path, text)))]
+    if any(re.match(r'\s*\{\s*"', line) for line in lines[:5]):
         return [Grid(partial(_json_records, lines))]
     return [Grid(partial(_delimited_records, lines, separator)) for separator in SEPARATORS]
 
@@ -56,6 +60,15 @@ def _delimited_records(lines: list[str], separator: str) -> Records:
             closed = lines[done].count('"') % 2 == 0
             yield done + 1, next(read([lines[done]])) if closed else "a quote is not closed"
             done += 1
+
+
+def _json_items(path: Path, text: str) -> list[str]:
+    """One JSON document, as a line for each object in it."""
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} starts as JSON, but is not valid JSON or JSON Lines.") from None
+    return list(map(json.dumps, found if isinstance(found, list) else [found]))
 
 
 def _json_records(lines: list[str]) -> Records:

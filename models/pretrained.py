@@ -19,6 +19,8 @@ class Pretrained:
         self, files: ModelFiles, device: torch.device, dtype: str, four_bit: bool = False
     ) -> None:
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        # On an H100, cuDNN's attention gave NaN in bfloat16 training, and recompiled per length.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         options: dict[str, Any] = {"revision": files.revision, "trust_remote_code": False}
         self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(files.model, **options)
         if four_bit:

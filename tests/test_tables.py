@@ -65,6 +65,7 @@ def test_ids_keep_their_zeros_and_text_stays_text():
 VARIANTS = {
     "xlsx": workbook([["A title"], [], *TYPED]),
     "json lines": "\n\n".join(json.dumps(dict(zip(HEADER, cells, strict=True))) for cells in BODY),
+    "json array": json.dumps([dict(zip(HEADER, cells, strict=True)) for cells in BODY], indent=1),
     "excel days": CLEAN.replace("2027-01-04 09:30", "46391.395833").replace(
         "2027-01-25 14:00", "46412.583333"
     ),
@@ -177,10 +178,10 @@ def test_patient_facts_are_read_as_exports_write_them(cells, facts):
 
 def test_a_bad_json_line_costs_only_itself():
     rows = read(
-        '{"text": "a", "label": "x", "order_id": 7}\n{oops\n[1]\n{"text": ["a"], "label": "x"}\n'
+        '# text\n{"text": "a", "label": "x", "order_id": 7}\n{oops\n[1]\n{"text": ["a"], "label": "x"}\n'
     )
     assert [row.order_id for row in rows.usable] == ["7"]
-    assert list(rows.problems.values()) == [[2], [3], [4]]
+    assert list(rows.problems.values()) == [[1, 3], [4], [5]]
 
 
 def test_tables_that_we_write_keep_a_formula_as_text():

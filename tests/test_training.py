@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from helpers import PROTOCALL, ask, protocall, row, taught, write_table
 
-from protocall import FormatError
+from protocall import FormatError, ModelError
 from protocall.commands.examples import with_retrieval
 from protocall.deploy import sample
 from protocall.domain.catalogue import Catalogue, Entry
@@ -131,6 +131,11 @@ def test_a_learner_reads_the_earlier_answers(chain):
     )
     logs, _, _ = chain.run([asked, other], stop_early=False)
     assert abs(logs[0, 1] - logs[1, 1]).max() > 1e-3
+
+
+def test_a_learner_that_diverges_stops_the_job_with_the_remedy():
+    with pytest.raises(ModelError, match="learning_rate"):
+        boost("out", ROWS[:60], learners=1, learning_rate=1e30)
 
 
 def test_a_damaged_learner_is_refused(folder):

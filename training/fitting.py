@@ -13,6 +13,7 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from tqdm import tqdm
 
+from protocall.domain.errors import ModelError
 from protocall.domain.training import TrainingSettings
 from protocall.models.encoder import Array
 from protocall.models.learner import Backbone, Learner
@@ -74,6 +75,8 @@ class Fitter:
                     bar.update()
                 logs = self.answer(learner, held_out.prompts)
                 loss = -float(logs[np.arange(len(logs)), held_out.labels].mean())
+                if not math.isfinite(loss):
+                    raise ModelError(f"{name} diverged. Lower training.learning_rate.")
                 curve.append((float(accelerator.reduce(total, "mean")) / steps, loss))
                 standing = float((logs.argmax(1) == held_out.labels).mean()), -loss
                 best, kept, stale = (
