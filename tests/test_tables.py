@@ -178,7 +178,8 @@ def test_patient_facts_are_read_as_exports_write_them(cells, facts):
 
 def test_a_bad_json_line_costs_only_itself():
     rows = read(
-        '# text\n{"text": "a", "label": "x", "order_id": 7}\n{oops\n[1]\n{"text": ["a"], "label": "x"}\n'
+        '# text\n{"text": "a", "label": "x", "order_id": 7}\n'
+        '{oops\n[1]\n{"text": ["a"], "label": "x"}\n'
     )
     assert [row.order_id for row in rows.usable] == ["7"]
     assert list(rows.problems.values()) == [[1, 3], [4], [5]]
