@@ -77,7 +77,9 @@ class Scorer:
                 probabilities = repeats.blend(
                     corpus, row, near, probabilities, allowed[place], weight
                 )
-                near = Neighbours(np.append(row, near.rows), np.append(1, near.similarity))
+                near = Neighbours(
+                    np.concatenate([[row], near.rows]), np.concatenate([[1.0], near.similarity])
+                )
             if kernel and corpus.history.newest:
                 probabilities = practice.follow(corpus, kernel, near, probabilities)
             familiar = (

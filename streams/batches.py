@@ -6,8 +6,12 @@ then pass them.
 
 import asyncio
 import logging
+import secrets
+import shutil
+import tempfile
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Any
 
 import faust
@@ -34,9 +38,12 @@ class BatchAgents:
     def __init__(
         self, settings: Settings, group: str, on_revoked: Callable[[], None] = lambda: None
     ) -> None:
+        # Faust makes this folder even with no tables, by default in the working one.
+        self._folder = Path(tempfile.gettempdir(), f"protocall-{secrets.token_hex(8)}")
         self._app: Any = faust.App(
             f"{settings.prefix}.{group}",
             broker=[f"kafka://{broker}" for broker in settings.brokers],
+            datadir=self._folder,
             web_enabled=False,
             worker_redirect_stdouts=False,
             topic_allow_declare=False,
@@ -75,6 +82,7 @@ class BatchAgents:
 
     async def start(self) -> None:
         await self._app.start()
+        shutil.rmtree(self._folder, ignore_errors=True)
         await self._app.tables.recovery.completed.wait()
 
     async def stop(self) -> None:

@@ -67,3 +67,4 @@ def test_the_demo_shows_rising_accuracy_and_a_protocol_learnt_mid_stream():
     assert accuracies[0] < accuracies[2] < accuracies[-1]
     assert "-> CT colonography" in printed
     assert "synthetic and model-written" in printed
+    assert list(Path().iterdir()) == []
