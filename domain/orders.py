@@ -69,7 +69,9 @@ class Order(OrderText):
         if not earlier.patient:
             return self
         stated = self.patient.model_dump(exclude_none=True) if self.patient else {}
-        # A new eGFR must not take an old one's date.
+        if "egfr" not in stated:
+            stated.pop("egfr_at", None)
+        # An eGFR and a date go together: neither may be paired with another result's.
         undated = (
             {"egfr_at": None}
             if stated.get("egfr", earlier.patient.egfr) != earlier.patient.egfr

@@ -30,6 +30,7 @@ _CONTRAST = re.compile(
     r"visipaque|optiray|ultravist|dotarem|clariscan|multihance|prohance|magnevist|omniscan|eovist|primovist",
     re.I,
 )
+_UNNAMED = re.compile(r"^$|\b(unk|unknown|unable|other|not (assessed|asked|on file))\b", re.I)
 _MODALITIES = {"CT", "MR", "CR", "DX", "US", "NM", "PT", "MG", "XA", "RF"}
 _NUMBER = re.compile(r"([<>≤≥]?)=?[\s^]*(\d+(?:[.,]\d{1,2})?)(?![\d.,])\s*(.*)", re.S)
 _YES = {"y", "yes", "true", "positive", "pos", "present", "pregnant", "77386006", "373066001"}
@@ -57,20 +58,22 @@ class Observation:
     day: date | None
 
 
-def patient_facts(
-    born: date | None,
-    today: date | None,
-    male: bool,
-    allergies: list[str],
-    observations: Iterable[Observation],
+def age_on(day: date | None, born: date | None) -> dict[str, Any]:
+    day = day or datetime.now(UTC).date()
+    if not born or born > day:
+        return {}
+    return {"age": day.year - born.year - ((day.month, day.day) < (born.month, born.day))}
+
+
+def clinical(
+    male: bool, allergies: list[str], observations: Iterable[Observation]
 ) -> dict[str, Any]:
     """An allergy with no name is blank. Whatever is not stated is left out, as unknown."""
     facts: dict[str, Any] = {"pregnant": False if male else None}
-    today = today or datetime.now(UTC).date()
-    if born and born <= today:
-        facts["age"] = today.year - born.year - ((today.month, today.day) < (born.month, born.day))
-    if any(map(_CONTRAST.search, allergies)) or (allergies and all(allergies)):
-        facts["contrast_allergy"] = any(map(_CONTRAST.search, allergies))
+    if any(map(_CONTRAST.search, allergies)):
+        facts["contrast_allergy"] = True
+    elif allergies and not any(map(_UNNAMED.search, allergies)):
+        facts["contrast_allergy"] = False
     # Oldest first, so the latest stands. An undated one may be the latest, so it goes last.
     for each in sorted(observations, key=lambda each: each.day or date.max):
         if each.codes & EGFR_CODES or "gfr" in each.name.lower():
@@ -78,7 +81,7 @@ def patient_facts(
             same_day = facts.get("egfr") is not None and facts["egfr_at"] == each.day
             facts |= {
                 "egfr": min(value, facts["egfr"]) if same_day and value is not None else value,
-                "egfr_at": each.day,
+                "egfr_at": None if value is None else each.day,
             }
         elif each.codes & PREGNANCY_CODES or re.search("pregnan", each.name, re.I):
             facts["pregnant"] = _stated(each.values)

@@ -1,10 +1,12 @@
 """FHIR resources as plain data, from and to JSON and XML."""
 
 from collections.abc import Iterator
+from datetime import UTC, date, datetime
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, SubElement, TreeBuilder, tostring
 
 import orjson
+from dateutil.parser import isoparse
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
@@ -53,6 +55,23 @@ def strings(node: Any, *paths: str) -> list[str]:
 
 def first(node: Any, *paths: str) -> str:
     return next(iter(strings(node, *paths)), "")
+
+
+def kind(resource: Resource) -> str:
+    return first(resource, "resourceType")
+
+
+def moment(text: str) -> datetime | None:
+    try:
+        found = isoparse(text)
+    except (ValueError, OverflowError):
+        return None
+    return found if found.tzinfo else found.replace(tzinfo=UTC)
+
+
+def day(text: str) -> date | None:
+    found = moment(text)
+    return found.date() if found else None
 
 
 def to_xml(resource: Resource) -> bytes:

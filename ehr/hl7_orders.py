@@ -13,6 +13,7 @@ from protocall.ehr import facts
 from protocall.ehr.hl7_syntax import Message, Segment
 
 TYPES = {"ORM": "O01", "OMG": "O19", "OMI": "O23"}
+MOST_SHARED = 200
 OUR_SYSTEM = "99PROTOCALL"
 _ACTIONS = {
     **dict.fromkeys(["NW", "SN", "RO", "CH"], "new"),
@@ -54,6 +55,8 @@ def read_message(message: Message, settings: Hl7Settings) -> Received:
         raise InputError(
             f"a message must hold 1 to {MOST_IN_BATCH} orders, as ORC and OBR segments"
         )
+    if max(len(each) for name, each in shared.items() if name not in ("OBX", "NTE")) > MOST_SHARED:
+        raise InputError(f"more than {MOST_SHARED} segments of one kind apply to every order")
     patient = _patient(shared, [each for each in message.segments if each.name == "OBX"])
     received, taken = Received([], []), Counter[str]()
     for number, own in enumerate(groups, start=1):
@@ -78,9 +81,9 @@ def _groups(segments: list[Segment]) -> tuple[Group, list[Group]]:
         if segment.name == "ORC" or (segment.name == "OBR" and not groups):
             groups.append(defaultdict(list))
         elif segment.name == "OBR" and "OBR" in groups[-1]:
-            groups.append(defaultdict(list, {name: list(each) for name, each in common.items()}))
+            groups.append(defaultdict(list, {name: each[:] for name, each in common.items()}))
         if segment.name == "OBR":
-            common = {name: each[:] for name, each in groups[-1].items() if name in ("ORC", "TQ1")}
+            common = {name: each[:1] for name, each in groups[-1].items() if name in ("ORC", "TQ1")}
         if segment.name == "PID" and shared.get("PID"):
             raise InputError("the message has more than one PID segment")
         is_shared = not groups or segment.name in ("PID", "PV1", "AL1", "IAM")
@@ -184,5 +187,7 @@ def _patient(shared: Group, results: list[Segment]) -> dict[str, Any]:
         if each.part(11).upper() not in ("D", "W", "X") and len(each.raw(5)) < 200
     ]
     male = _first(shared, ["PID-8.1"]).upper() == "M"
-    found = facts.patient_facts(born, shared["MSH"][0].day(7), male, allergies, observations)
+    found = facts.age_on(shared["MSH"][0].day(7), born) | facts.clinical(
+        male, allergies, observations
+    )
     return found | ({"pregnant": True} if "B6" in _values(shared, ["PV1-15.1"]) else {})

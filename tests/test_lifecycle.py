@@ -122,6 +122,7 @@ def test_only_a_change_that_bears_on_the_protocol_makes_a_revision(life):
     assert life.state.order.priority == "stat"
     assert life.order("cough", action="update") == [(2, "review")]
     assert [hold.rule for hold in life.state.suggestion.holds] == ["low-egfr"]
+    assert life.order("cough", action="update", patient={"egfr_at": "2027-02-01"}) == []
     life.order("cough", action="update", patient={"egfr": 80})
     assert (life.state.suggestion.holds, life.state.order.patient.egfr_at) == ([], None)
 

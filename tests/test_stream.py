@@ -4,13 +4,19 @@ import asyncio
 import base64
 import json
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 import redis
 from aiokafka.admin import NewTopic
+from clients import ehr_client
 from helpers import at, protocall, taught, write_table
 
+from protocall import Settings
+from protocall.deploy import kafka
+from protocall.deploy.process import free_ports, serve
 from protocall.streams.cluster import administer, connect
 from protocall.streams.topics import Topic
 
@@ -164,6 +170,7 @@ def test_an_orders_life_survives_the_loss_of_redis_and_of_its_worker(
 
 def test_running_workers_follow_one_refit_after_an_import(live, ehr, services, history, orders):
     services.start("worker"), services.start("worker")
+    history = history[:250]  # One read's worth, so that no refit can see only a part of it.
     protocall("import", write_table("history.csv", history))
     expected = taught(
         each.model_dump(include={"order_id", "reason", "procedure", "protocol"}) for each in history
@@ -227,3 +234,26 @@ def test_missing_services_are_named(live, monkeypatch):
     assert "Set PROTOCALL_REDIS" in protocall("worker", ok=False).stderr
     monkeypatch.delenv("PROTOCALL_KAFKA")
     assert "Set PROTOCALL_KAFKA" in protocall("worker", ok=False).stderr
+
+
+def test_a_worker_outlasts_a_killed_broker_and_loses_nothing(live, services, tmp_path, monkeypatch):
+    port, controller = free_ports(2)
+    command = kafka.command(tmp_path / "kafka", port, controller)
+    monkeypatch.setenv("PROTOCALL_KAFKA", f"127.0.0.1:{port}")
+    with ExitStack() as exits:
+        broker = exits.enter_context(serve("Kafka", command, tmp_path / "first.log"))
+        broker.wait_for(kafka.READY)
+        worker = services.start("worker")
+        with ehr_client(Settings.load()) as ehr:
+            ehr.send("orders", *({"order_id": str(n), "reason": f"pain {n}"} for n in range(4000)))
+            ehr.until(lambda: ehr.suggestions)
+            psutil.Process(broker.process.pid).children()[0].kill()
+            broker.process.wait()
+            exits.enter_context(serve("Kafka", command, tmp_path / "second.log")).wait_for(
+                kafka.READY
+            )
+            ehr.send("confirmations", {"order_id": "3999", "protocol": "learnt after"})
+            ehr.until(lambda: len(ehr.standing()) == 4000 or worker.poll() is not None)
+            assert worker.poll() is None
+            ehr.suggestion("3999", 2)
+            assert ehr.ask("later", 1, reason="pain 3999")[0]["protocol"] == "learnt after"
