@@ -53,6 +53,11 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def refuse_too_large(message: bytes) -> None:
+    if len(message) > MAX_MESSAGE_BYTES:
+        raise InputError(f"{len(message)} bytes is over the limit of {MAX_MESSAGE_BYTES}")
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True, allow_inf_nan=False)
 
@@ -62,8 +67,7 @@ class Record(BaseModel):
         try:
             if not isinstance(value, bytes):
                 return cls.model_validate(value)
-            if len(value) > MAX_MESSAGE_BYTES:
-                raise InputError(f"{len(value)} bytes is over the limit of {MAX_MESSAGE_BYTES}")
+            refuse_too_large(value)
             return cls.model_validate_json(value)
         except ValidationError as error:
             raise InputError(causes(error)) from None

@@ -7,6 +7,7 @@ from protocall.domain.records import Record
 CANDIDATES = 5
 RETRIEVAL = "retrieval"
 Status = Literal["auto", "review", "abstain", "confirmed", "withdrawn"]
+SETTLED = ("confirmed", "auto")
 
 
 class Candidate(Record):

@@ -1,7 +1,7 @@
 """The FHIR resources that Protocall writes."""
 
 from protocall.domain.orders import Order
-from protocall.domain.suggestions import Suggestion
+from protocall.domain.suggestions import SETTLED, Suggestion
 from protocall.ehr.fhir_syntax import Resource
 
 
@@ -44,7 +44,7 @@ def service_request(order: Order | None, suggestion: Suggestion, r5: bool) -> Re
         "status": "revoked" if suggestion.status == "withdrawn" else "active",
         "intent": "order",
         "code": procedure and concept(procedure),
-        "orderDetail": suggestion.status in ("confirmed", "auto") and [detail],
+        "orderDetail": suggestion.status in SETTLED and [detail],
         "subject": {"identifier": {"value": mrn}} if mrn else {"display": "Not kept by Protocall"},
         "reason" if r5 else "reasonCode": reason and [concept(reason)],
     }

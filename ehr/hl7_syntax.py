@@ -50,6 +50,14 @@ class Syntax:
             rf"((?:{mark}X(?:[0-9A-Fa-f]{{2}})+{mark})+)|{mark}([FSRETHN]|{formatting}){mark}"
         )
 
+    @cached_property
+    def _escaped(self) -> dict[int, str]:
+        mark = self.marks[3]
+        table = {
+            ord(each): f"{mark}{name}{mark}" for each, name in zip(self.marks, "FSRET", strict=True)
+        }
+        return table | {code: f"{mark}X{code:02X}{mark}" for code in range(32)}
+
     def unescape(self, raw: str) -> str:
         """A backslash that starts no known escape, as in r\\o, is text."""
         if raw == '""':
@@ -58,11 +66,7 @@ class Syntax:
 
     def escape(self, text: str) -> str:
         mark = self.marks[3]
-        table = {
-            ord(each): f"{mark}{name}{mark}" for each, name in zip(self.marks, "FSRET", strict=True)
-        }
-        table |= {code: f"{mark}X{code:02X}{mark}" for code in range(32)}
-        return f"{mark}X2222{mark}" if text == '""' else text.translate(table)
+        return f"{mark}X2222{mark}" if text == '""' else text.translate(self._escaped)
 
     def _unescaped(self, match: re.Match[str]) -> str:
         if match[1]:

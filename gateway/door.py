@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from protocall.domain.errors import InputError, ServiceError
+from protocall.domain.errors import ServiceError
 from protocall.domain.orders import Confirmation, Order
-from protocall.domain.records import MAX_MESSAGE_BYTES
+from protocall.domain.records import refuse_too_large
 from protocall.streams.batches import PASSING_FAULTS
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.events import Source
@@ -27,8 +27,7 @@ class Receipt(NamedTuple):
 def outgoing(message: Order | Confirmation) -> Outgoing:
     """Checked here, so that what a door accepts, intake never rejects."""
     value = message.model_dump_json(exclude_defaults=True).encode()
-    if len(value) > MAX_MESSAGE_BYTES:
-        raise InputError(f"{len(value)} bytes is over the limit of {MAX_MESSAGE_BYTES}")
+    refuse_too_large(value)
     return Outgoing(
         Topic.ORDERS if isinstance(message, Order) else Topic.CONFIRMATIONS, message.order_id, value
     )

@@ -13,12 +13,11 @@ from protocall.domain.holds import Holds
 from protocall.domain.orders import Confirmation, Order
 from protocall.domain.precedents import LabelledOrder, Precedent, Shown
 from protocall.domain.records import Record, digest, fold
-from protocall.domain.suggestions import Suggestion
+from protocall.domain.suggestions import SETTLED, Suggestion
 from protocall.streams.events import Event
 from protocall.streams.order_state import OrderState, Step
 
 REMEMBERED = 32
-SETTLED = ("confirmed", "auto")
 
 
 @dataclass(frozen=True)
