@@ -42,9 +42,15 @@ class Catalogue(Stored):
     """An empty catalogue allows any protocol."""
 
     entries: tuple[Entry, ...] = ()
+    allows_unlisted: bool = False
+    """So it stays when a department with no catalogue renames or retires a protocol."""
 
     def __bool__(self) -> bool:
         return bool(self.entries)
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(self.entries) and not self.allows_unlisted
 
     @cached_property
     def _by_name(self) -> dict[str, Entry]:
@@ -83,10 +89,10 @@ class Catalogue(Stored):
 
     def spelling(self, name: str) -> str:
         """The catalogue's spelling of a confirmed protocol. An unlisted one is an InputError."""
-        if not self:
-            return name
         if entry := self.find(name):
             return entry.protocol
+        if not self.is_closed:
+            return name
         # The name is left out: a shifted column would put order text here.
         close = get_close_matches(fold(name), self._by_name, n=1)
         hint = f". Did you mean {self._by_name[close[0]].protocol!r}?" if close else ""

@@ -3,13 +3,15 @@
 import ipaddress
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, IPvAnyNetwork, model_validator
+from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
 
 from protocall.domain.views import Options
 
 Place = Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9]{2}-[1-9]\d{0,2}(\.[1-9]\d?)?$")]
 Places = tuple[Place, ...]
+Role = Literal["reviewer", "administrator", "integration"]
 Port = Annotated[int, Field(ge=0, le=65535)]
 
 
@@ -28,7 +30,27 @@ class Hl7Settings(Options):
     confirmations: bool = False
 
 
+class OidcSettings(Options):
+    issuer: str
+    client_id: str
+    client_secret: SecretStr
+    audience: str | None = None
+    scope: str = "openid profile"
+    name_claim: str = "preferred_username"
+    roles_claim: str = "roles"
+    roles: dict[str, Role] = {}  # noqa: RUF012
+    """From a value of the claim to its role. Without it, the values must be the roles."""
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        issuer = urlsplit(self.issuer)
+        if issuer.scheme != "https" and not is_loopback(issuer.hostname or ""):
+            raise ValueError("issuer must be an https:// URL")
+        return self
+
+
 class GatewaySettings(Options):
+    url: Annotated[str, Field(pattern=r"^https?://[^/]+$")] | None = None
     host: str = "127.0.0.1"
     http_port: Port = 8080
     mllp_port: Port = 2575

@@ -45,6 +45,9 @@ class OrderText(Record):
         """A plain `text` is read as the reason."""
         return Case(fold(f"{self.reason} {self.text}"), fold(self.procedure))
 
+    def erased(self) -> Self:
+        return self.model_copy(update={"reason": "", "procedure": "", "text": ""})
+
     def wording(self) -> dict[str, str]:
         """Just these fields, whatever else a subclass holds."""
         return {name: getattr(self, name) for name in OrderText.model_fields}
@@ -96,5 +99,9 @@ class Confirmation(OrderText):
     reviewer: Word = ""
     confirmed_at: Moment | None = None
     exception: bool = False
+    strict: bool = False
+    """Reject it if the order was changed, cancelled or settled after `revision`."""
+    precedent_only: bool = False
+    """Change what is learnt, and leave the order's own protocol as it is."""
     relayed: bool = False
     """Read from a RIS's own message, so it may only repeat what the RIS was told."""

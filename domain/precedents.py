@@ -22,6 +22,7 @@ class Shown(Record):
     """The model, if a chain gave it."""
     retrieval: "Shown | None" = None
     """What retrieval had said before that chain, so that its record has no gaps."""
+    audited: bool = False
 
     @classmethod
     def of(cls, suggestion: Suggestion) -> Self | None:
@@ -38,6 +39,7 @@ class Shown(Record):
             confidence=first.probability,
             chain=suggestion.model if links else "",
             retrieval=next(before, None),
+            audited=suggestion.audited,
         )
 
     def by(self, chain: str) -> "Shown | None":
@@ -64,12 +66,23 @@ class Precedent(OrderText, Stored):
     exception: bool = False
     shown: Shown | None = None
     imported: bool = False
+    checked: bool = False
+    """Someone has looked at the label again, so it is doubted no more."""
+    revision: int = 0
+    """The order's, so that its revisions still rise once its state has expired."""
     sequence: int = 0
     """Orders undated precedents for the history window, and for nothing else."""
 
     @property
     def when(self) -> datetime:
         return self.confirmed_at or UNDATED
+
+    @property
+    def is_news(self) -> bool:
+        """Whether it is likely to change the answers for orders like it."""
+        shown = self.shown
+        expected = shown and shown.confidence > 0.5 and shown.protocol == self.protocol
+        return bool(self.protocol) and not (expected or self.exception or self.imported)
 
     def outranks(self, standing: "Precedent | None") -> bool:
         """The later date wins. Where there is no date to go by, the later arrival does."""

@@ -9,7 +9,7 @@ import pydantic_settings
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, model_validator
 
 from protocall.domain.errors import SettingsError, causes
-from protocall.domain.gateway import GatewaySettings, Hl7Settings
+from protocall.domain.gateway import GatewaySettings, Hl7Settings, OidcSettings
 from protocall.domain.training import TrainingSettings
 from protocall.domain.views import PRESETS, Options, Preset, View
 
@@ -24,6 +24,13 @@ class HoldSettings(Options):
     egfr_days: PositiveInt = 90
     adult_age: PositiveFloat = 18
     disabled: list[HoldRule] = []  # noqa: RUF012
+
+
+class RetentionSettings(Options):
+    topic_days: PositiveFloat = 30
+    closed_order_days: PositiveFloat = 365
+    audit_days: PositiveFloat | None = None
+    vector_days: PositiveFloat = 7
 
 
 class ModelSettings(Options):
@@ -79,6 +86,8 @@ class Settings(ClassifierSettings):
     gateway: GatewaySettings = GatewaySettings()
     hl7: Hl7Settings = Hl7Settings()
     replicas: PositiveInt | None = None
+    retention: RetentionSettings = RetentionSettings()
+    oidc: OidcSettings | None = None
     confirmation_wait_seconds: PositiveFloat = 24 * 3600
 
     @property

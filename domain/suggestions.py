@@ -2,11 +2,15 @@
 
 from typing import Literal
 
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
 from protocall.domain.records import Record
 
 CANDIDATES = 5
 RETRIEVAL = "retrieval"
 Status = Literal["auto", "review", "abstain", "confirmed", "withdrawn"]
+OPEN = ("review", "abstain")
 SETTLED = ("confirmed", "auto")
 
 
@@ -28,8 +32,8 @@ class Citation(Record):
     order_id: str
     protocol: str
     similarity: float
-    reason: str
-    procedure: str
+    reason: str = ""
+    procedure: str = ""
     reviewer: str
 
 
@@ -50,6 +54,8 @@ class Suggestion(Record):
     learners: list[LearnerAnswer] = []  # noqa: RUF012
     source: str = RETRIEVAL
     model: str = ""
+    audited: SkipJsonSchema[bool] = Field(False, exclude=True, repr=False)
+    """It would have been `auto`. Never published, since a reviewer who knew might look less."""
 
 
 class Reject(Record):

@@ -10,6 +10,7 @@ import orjson
 
 from protocall.domain.catalogue import Catalogue
 from protocall.domain.chain import Verdict
+from protocall.domain.doubts import Doubt
 from protocall.domain.errors import InputError
 from protocall.domain.holds import Holds
 from protocall.domain.orders import Order
@@ -166,6 +167,11 @@ class Classifier:
                 for row, best in zip(rows, scorer.held_out(rows, CANDIDATES), strict=True)
                 for precedent in scorer.corpus.lessons(row)
             ]
+
+    def doubts(self) -> list[Doubt]:
+        """Precedents whose neighbours would give another protocol, likeliest mistake first."""
+        with self._lock:
+            return self._suggesting().doubts
 
     def embed(self, orders: Iterable[Order]) -> None:
         """Warm the cache in one batch, for orders that will come one at a time."""

@@ -53,7 +53,7 @@ class History:
         """The key that a confirmed protocol counts under today, or "" if it does not count."""
         if name and self.catalogue:
             entry = self.catalogue.current(name)
-            name = entry.protocol if entry else ""
+            name = entry.protocol if entry else "" if self.catalogue.is_closed else name
         return fold(name or "")
 
     def spelling(self, protocol: str) -> str:

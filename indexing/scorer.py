@@ -33,7 +33,7 @@ def held_out_evidence(
     for start in range(0, len(rows), BATCH):
         batch = rows[start : start + BATCH]
         elsewhere = corpus.support - corpus.shares[batch] > 1e-6
-        known = corpus.known & (elsewhere | bool(corpus.history.catalogue))
+        known = corpus.known & (elsewhere | corpus.history.catalogue.is_closed)
         yield aggregator.weigh(corpus.query_rows(batch)), known
 
 
@@ -54,6 +54,11 @@ class Scorer:
     def usable(self, modality: str) -> set[str]:
         """The protocols that an order of this modality may be given."""
         return set(compress(self.corpus.protocols, self._allowed(modality) & self._offered()))
+
+    def suspects(self) -> Array:
+        """Rows of cases. Where the method can tell quickly, the likeliest mistakes come first."""
+        rows, aggregator = self.corpus.sample(len(self.corpus)), self._aggregator
+        return aggregator.suspects(rows) if isinstance(aggregator, Kernel) else rows
 
     def held_out(self, rows: Array, count: int) -> Iterator[list[tuple[str, float]]]:
         for evidence, known in held_out_evidence(self.corpus, self._aggregator, rows):

@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from protocall.domain.chain import Verdict
+from protocall.domain.doubts import Doubt
 from protocall.domain.holds import Holds
 from protocall.domain.orders import Order
 from protocall.domain.settings import ClassifierSettings
 from protocall.domain.suggestions import CANDIDATES, Candidate, Citation, Status, Suggestion
 from protocall.indexing.automation import Policy, is_audited
+from protocall.indexing.doubting import find_doubts
 from protocall.indexing.outcomes import track_record
 from protocall.indexing.scorer import Scored, Scorer
 
@@ -35,6 +38,10 @@ class Suggester:
         self, orders: Sequence[Order], verdicts: Sequence[Verdict]
     ) -> list[Suggestion | None]:
         return list(map(self._revision, orders, verdicts, self._score(orders)))
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        return find_doubts(self._scorer)
 
     def _score(self, orders: Sequence[Order]) -> Iterator[Scored]:
         cases, ordered = [order.case for order in orders], [order.modality for order in orders]
@@ -75,11 +82,12 @@ class Suggester:
         protocol = candidates[0].protocol if candidates and scored.familiar else None
         holds = self._holds.for_patient(order, protocol)
         status: Status = "review" if protocol else "abstain"
+        audited = False
         if protocol and (target := self._settings.auto_precision):
             holds += self._holds.for_automation(order, protocol)
-            audited = is_audited(order.order_id, self._settings.audit_share)
-            if not holds and not audited and self._policy(chain, target).allows(key, confidence):
-                status = "auto"
+            if not holds and self._policy(chain, target).allows(key, confidence):
+                audited = is_audited(order.order_id, self._settings.audit_share)
+                status = "review" if audited else "auto"
         return Suggestion(
             order_id=order.order_id,
             status=status,
@@ -88,6 +96,7 @@ class Suggester:
             candidates=candidates,
             precedents=self._citations(scored, key),
             holds=holds,
+            audited=audited,
             model=chain or f"{self._settings.method}-{self._scorer.parameters.version}",
         )
 

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 
 from faust.types import Message
 
-from protocall.domain.chain import Escalation, Promoted, Promotions
+from protocall.domain.chain import Escalation, Promoted
 from protocall.domain.errors import FormatError
 from protocall.domain.settings import Settings
 from protocall.models.loading import load_chain
 from protocall.streams.batches import BatchAgents
-from protocall.streams.cluster import Cluster, Outgoing, connect
+from protocall.streams.cluster import Cluster, connect
 from protocall.streams.events import Event
+from protocall.streams.published import Published
 from protocall.streams.service import Service
-from protocall.streams.topics import PROMOTIONS, Topic
+from protocall.streams.topics import Topic
 
 if TYPE_CHECKING:
     from protocall.models.chain import Chain
@@ -31,7 +32,7 @@ class ChainAgent(Service):
         super().__init__(cluster, BatchAgents(cluster.settings, "chains"), exits)
         self._agents.add("chain", [cluster.name(Topic.ESCALATIONS)], self._handle)
         self._reached = dict.fromkeys(cluster.partitions(Topic.PARAMETERS), 0)
-        self._wanted: Promoted | None = None
+        self._published = Published()
         self._chain: Chain | None = None
         self._switching = asyncio.Lock()
 
@@ -46,9 +47,8 @@ class ChainAgent(Service):
             ends = await self.cluster.ends(list(self._reached))
             async for records, _ in self.cluster.read(self._reached, ends):
                 for record in records:
-                    if record.key == PROMOTIONS.encode() and record.value:
-                        self._wanted = Promotions.read(record.value).live
-            self._reached, wanted = ends, self._wanted
+                    self._published.note(record)
+            self._reached, wanted = ends, self._published.promotions.live
             if (wanted and wanted.offer.version) != (self._chain and self._chain.offer.version):
                 self._chain = None  # frees its memory first
                 self._chain = await asyncio.to_thread(self._load, wanted) if wanted else None
@@ -66,11 +66,7 @@ class ChainAgent(Service):
             escalations = [Escalation.read(message.value or b"") for message in messages]
             verdicts, now = await asyncio.to_thread(chain.answer, escalations), datetime.now(UTC)
             await self.cluster.publish(
-                Outgoing(
-                    Topic.EVENTS,
-                    each.order_id,
-                    Event(order_id=each.order_id, at=now, verdict=verdict),
-                )
+                Event(order_id=each.order_id, at=now, verdict=verdict).outgoing()
                 for each, verdict in zip(escalations, verdicts, strict=True)
                 if verdict
             )

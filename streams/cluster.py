@@ -26,6 +26,7 @@ class Outgoing(NamedTuple):
     key: str | None
     value: Record | bytes | None
     partition: int | None = None
+    headers: list[tuple[str, bytes]] | None = None
 
 
 class Cluster:
@@ -52,8 +53,9 @@ class Cluster:
                 value.json_bytes() if isinstance(value, Record) else value,
                 key=None if key is None else key.encode(),
                 partition=partition,
+                headers=headers,
             )
-            for topic, key, value, partition in messages
+            for topic, key, value, partition, headers in messages
         ]
         return list(await asyncio.gather(*deliveries))
 

@@ -24,7 +24,7 @@ class Intake:
         await self._cluster.publish(map(self._route, messages))
 
     def _route(self, message: Message) -> Outgoing:
-        source = Source(topic=message.topic, partition=message.partition, offset=message.offset)
+        source = Source.of(message)
         # Producers choose the timestamp, and may give none or an absurd one.
         stamped = 0 < (message.timestamp or 0) < _LAST_SECOND
         at = datetime.fromtimestamp(message.timestamp, UTC) if stamped else datetime.now(UTC)
@@ -43,4 +43,4 @@ class Intake:
                 "Rejected %s[%d] at offset %d", source.topic, source.partition, source.offset
             )
             return Outgoing(Topic.REJECTS, None, source.reject(str(error), message.value or b""))
-        return Outgoing(Topic.EVENTS, event.order_id, event)
+        return event.outgoing()

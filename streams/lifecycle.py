@@ -18,6 +18,7 @@ from protocall.streams.events import Event
 from protocall.streams.order_state import OrderState, Step
 
 REMEMBERED = 32
+LATER = "a decision with a later date stands"
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,19 @@ class Surroundings:
     holds: Holds
     now: datetime
     wait: timedelta
+    keep: timedelta
 
 
 def advance(state: OrderState, offset: int, event: Event, around: Surroundings) -> Step:
-    step = Step(offset=offset, event=event)
+    step = Step(offset=offset, at=around.now, event=event)
     before = state.status
     step.outcome = _Transition(state, step, around).run()
     step.assignment = _assignment(state, step, before, around.holds.catalogue)
     state.offset = offset
+    if step.outcome == "expired":
+        state.changed_at = None
+    elif step.outcome != "needless" or event.source:
+        state.changed_at = around.now
     return step
 
 
@@ -57,6 +63,7 @@ def _assignment(
         return None
     entry = catalogue.find(protocol or "")
     state.assigned = sorted({*state.assigned, *filter(None, [protocol])})
+    state.told = latest.revision
     return Assignment(
         order=state.order,
         revision=latest.revision,
@@ -85,10 +92,25 @@ class _Transition:
         if confirmation := event.confirmation:
             # Only a date tells a resent confirmation from the same choice made again.
             resent = confirmation.confirmed_at and self.seen_before(confirmation)
-            return "repeat" if resent else self.confirm(event)
+            if resent:
+                return "repeat"
+            return self.relabel(event) if confirmation.precedent_only else self.confirm(event)
         if event.verdict:
             return self.revise(event.verdict)
-        return self.expire() if event.request == "expire" else self.suggest_again()
+        requests = {
+            "suggest": self.suggest_again,
+            "reconsider": self.reconsider,
+            "expire": self.expire,
+            "forget": self.forget,
+            "unquote": self.unquote,
+        }
+        return requests[event.request or ""]()
+
+    @property
+    def learnt(self) -> Precedent | None:
+        """One from earlier in this batch has not reached the classifier yet."""
+        earlier = (step.precedent for step in reversed(self.state.outbox) if step.precedent)
+        return next(earlier, None) or self.around.precedent(self.state.order_id)
 
     def cancel(self) -> str:
         if self.state.status == "withdrawn":
@@ -116,6 +138,7 @@ class _Transition:
                 self.step.event, "the order was cancelled: send it with a new order_id"
             )
         state.order, state.shown = order, {}
+        state.opened_at = state.opened_at or order.ordered_at or self.step.event.at
         state.reopened |= standing is not None and state.status in SETTLED
         # A confirmation that brought its own text may have been learnt before the order came.
         early = state.waiting or (None if standing else state.confirmed)
@@ -128,10 +151,12 @@ class _Transition:
 
     def confirm(self, event: Event, before_order: bool = False) -> str:
         state, confirmation = self.state, _confirmation(event)
-        learnt = self.around.precedent(state.order_id)
+        if confirmation.strict and (news := self.news_since(confirmation.revision)):
+            return self.reject(event, news)
+        learnt = self.learnt
         dates = [_date(each) for each in (state.confirmed, state.waiting) if each]
         if _date(event) < max([*dates, learnt.when if learnt else _date(event)]):
-            return "outdated"
+            return self.reject(event, LATER) if confirmation.strict else "outdated"
         if confirmation.protocol is None:
             return self.retract(event)
         if confirmation.relayed and not before_order and self.is_echo(confirmation.protocol):
@@ -161,13 +186,58 @@ class _Transition:
             precedent = self.around.holds.precedent(LabelledOrder.parse(labelled))
         except InputError as error:
             return self.reject(event, str(error))
-        self.step.precedent, state.confirmed = precedent, event
+        state.confirmed, state.outcome = event, precedent.shown
         state.waiting = state.waits_until = None
         if state.status != "withdrawn" and (order or not state.order):
             last = state.suggestion or Suggestion(order_id=state.order_id, status="confirmed")
             chosen = {"status": "confirmed", "protocol": precedent.protocol, "confidence": 1.0}
             self.publish(last.model_copy(update=chosen | {"source": "reviewer"}))
+        self.teach(precedent)
         return "confirmed"
+
+    def news_since(self, revision: int | None) -> str:
+        """What a reviewer who saw that revision has missed. A mere new suggestion is no news."""
+        state = self.state
+        if revision == self.revision or (revision in state.shown and state.is_open):
+            return ""
+        if state.status == "withdrawn":
+            return "the order has been cancelled"
+        if state.status == "confirmed" and state.confirmed:
+            return f"{_confirmation(state.confirmed).reviewer or 'someone'} has confirmed it"
+        return "the order has changed"
+
+    def relabel(self, event: Event) -> str:
+        confirmation, learnt = _confirmation(event), self.learnt
+        if not learnt or not learnt.protocol:
+            return self.reject(event, "no precedent has this order_id")
+        if _date(event) < learnt.when:
+            return self.reject(event, LATER)
+        if confirmation.protocol is None:
+            self.unteach(confirmation.reviewer, _date(event))
+            return "precedent retracted"
+        try:
+            protocol = self.around.holds.catalogue.spelling(confirmation.protocol)
+        except InputError as error:
+            return self.reject(event, str(error))
+        chosen = {
+            "protocol": protocol,
+            "reviewer": confirmation.reviewer,
+            "confirmed_at": _date(event),
+            "exception": learnt.exception or confirmation.exception,
+        }
+        self.teach(
+            learnt.model_copy(update=chosen | {"checked": True, "imported": False, "sequence": 0})
+        )
+        return "precedent relabelled"
+
+    def teach(self, precedent: Precedent) -> None:
+        self.step.precedent = precedent.model_copy(update={"revision": self.revision})
+
+    def unteach(self, reviewer: str, when: datetime) -> None:
+        order_id = self.state.order_id
+        self.teach(
+            Precedent(order_id=order_id, protocol=None, reviewer=reviewer, confirmed_at=when)
+        )
 
     def is_echo(self, protocol: str) -> bool:
         """A RIS repeats an order's protocol in every later message, whoever chose it."""
@@ -178,13 +248,11 @@ class _Transition:
         )
 
     def retract(self, event: Event) -> str:
-        state, reviewer = self.state, _confirmation(event).reviewer
-        self.step.precedent = Precedent(
-            order_id=state.order_id, protocol=None, reviewer=reviewer, confirmed_at=_date(event)
-        )
-        state.confirmed, state.waiting, state.waits_until = event, None, None
+        state = self.state
+        state.confirmed, state.waiting, state.waits_until, state.outcome = event, None, None, None
         if state.status == "confirmed" and not state.order:
             self.publish(Suggestion(order_id=state.order_id, status="abstain"))
+        self.unteach(_confirmation(event).reviewer, _date(event))
         # Not now: the precedent must be gone from the indices first, or the order would cite it.
         self.step.suggest_again = state.order is not None and state.status in SETTLED
         state.reopened |= self.step.suggest_again
@@ -198,10 +266,44 @@ class _Transition:
         self.suggest(state.order)
         return "suggested"
 
-    def expire(self) -> str:
+    def reconsider(self) -> str:
         state = self.state
-        if not state.waiting or not state.waits_until or state.waits_until > self.around.now:
+        if not (state.order and state.is_open):
             return "needless"
+        if not state.is_outdated_by(self.around.suggest(state.order)):
+            return "needless"
+        state.reopened = True  # Someone may be looking at it, so it must not turn `auto`.
+        self.suggest(state.order)
+        return "suggested again"
+
+    def forget(self) -> str:
+        state, learnt = self.state, self.learnt
+        if state.is_open:
+            self.publish(Suggestion(order_id=state.order_id, status="withdrawn"))
+        state.order = state.waiting = state.waits_until = None
+        state.confirmed = state.confirmed and state.confirmed.erased()
+        self.unteach("", max(self.around.now, learnt.when if learnt else self.around.now))
+        return "forgotten"
+
+    def unquote(self) -> str:
+        state, forgotten = self.state, self.step.event.forgotten
+        cited = state.suggestion.precedents if state.suggestion else []
+        if not state.suggestion or forgotten not in (each.order_id for each in cited):
+            return "needless"
+        if state.order and state.is_open:
+            state.reopened = True
+            self.suggest(state.order)
+            return "suggested again"
+        kept = [each for each in cited if each.order_id != forgotten]
+        state.suggestion = state.suggestion.model_copy(update={"precedents": kept})
+        return "unquoted"
+
+    def expire(self) -> str:
+        state, due = self.state, self.state.due(self.around.keep)
+        if not due or due > self.around.now:
+            return "needless"
+        if not state.waiting:
+            return "expired"
         event, state.waiting, state.waits_until = state.waiting, None, None
         return self.reject(event, f"no order with this order_id came within {self.around.wait}")
 
@@ -219,17 +321,26 @@ class _Transition:
         self.step.escalation = self.around.escalate(order, self.offer(self.around.suggest(order)))
 
     def offer(self, suggestion: Suggestion) -> Suggestion:
-        if suggestion.status == "auto" and self.state.reopened:
-            suggestion = suggestion.model_copy(update={"status": "review"})
+        if self.state.reopened and suggestion.protocol:
+            suggestion = suggestion.model_copy(update={"status": "review", "audited": False})
+        self.state.abstained |= suggestion.status == "abstain"
+        if suggestion.status == "auto":
+            self.state.automated = suggestion.protocol or ""
         published = self.publish(suggestion)
         self.state.shown[published.revision] = Shown.of(published)
         return published
 
+    @property
+    def revision(self) -> int:
+        standing = self.state.suggestion or self.learnt
+        return standing.revision if standing else 0
+
     def publish(self, suggestion: Suggestion) -> Suggestion:
-        revision = self.state.suggestion.revision + 1 if self.state.suggestion else 1
-        self.state.suggestion = suggestion.model_copy(update={"revision": revision})
-        self.step.suggestions.append(self.state.suggestion)
-        return self.state.suggestion
+        if suggestion.revision != (revision := self.revision + 1):
+            suggestion = suggestion.model_copy(update={"revision": revision})
+        self.state.suggestion = suggestion
+        self.step.suggestions.append(suggestion)
+        return suggestion
 
     def reject(self, event: Event, cause: str) -> str:
         message = event.order or event.confirmation
@@ -237,6 +348,7 @@ class _Transition:
         self.step.reject = event.source.reject(
             cause, message.model_dump_json(exclude_defaults=True).encode()
         )
+        self.state.causes = dict([*self.state.causes.items(), (str(event.source), cause)][-8:])
         # Sent again, say once the catalogue lists its protocol, it must be judged afresh.
         self.state.seen = [each for each in self.state.seen if each != digest(message.json_bytes())]
         return "rejected"

@@ -2,16 +2,18 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar, cast
 
 from faust.types import Message
 
-from protocall.domain.orders import Order
+from protocall.domain.holds import Holds
+from protocall.domain.orders import Case, Order
 from protocall.indexing.classifier import Classifier
 from protocall.indexing.escalating import escalation
+from protocall.streams.audit import AuditRecord
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.events import Event
 from protocall.streams.lifecycle import Surroundings, advance
@@ -28,6 +30,7 @@ class Owner:
     def __init__(self, cluster: Cluster, store: StateStore, replica: Replica) -> None:
         self._cluster, self._store, self._replica = cluster, store, replica
         self._wait = timedelta(seconds=cluster.settings.confirmation_wait_seconds)
+        self._keep = timedelta(days=cluster.settings.retention.closed_order_days)
         self._turn = asyncio.Lock()
 
     async def handle(self, messages: Sequence[Message]) -> None:
@@ -39,8 +42,7 @@ class Owner:
             owned[message.partition][event.order_id] = None
         async with self._turn:
             await self._replica.catch_up(LONGEST_WAIT_RECORDS)
-            loaded = await _all(self._store.load(p, list(ids)) for p, ids in owned.items())
-            states = {order_id: state for each in loaded for order_id, state in each.items()}
+            states = await self._load(owned)
             changed = await self._replica.call(partial(self._apply, events, states))
             # State first, with its outbox. After a crash from here on, the replay publishes the
             # very same revisions instead of deciding again.
@@ -48,23 +50,43 @@ class Owner:
                 self._store.save(p, [states[i] for i in ids if i in changed])
                 for p, ids in owned.items()
             )
-        steps = [step for state in states.values() for step in state.outbox]
+        steps = [(p, step) for p, ids in owned.items() for i in ids for step in states[i].outbox]
         # Precedents next, so whoever sees `confirmed` knows that every worker's next answer has it.
         await self._cluster.publish(
-            Outgoing(Topic.PRECEDENTS, s.event.order_id, s.precedent) for s in steps if s.precedent
+            Outgoing(Topic.PRECEDENTS, s.event.order_id, s.precedent)
+            for _, s in steps
+            if s.precedent
         )
-        await self._cluster.publish(message for step in steps for message in _results(step))
+        await self._cluster.publish(message for each in steps for message in _results(*each))
 
-    async def sweep(self, partitions: Iterable[int]) -> None:
-        """Ask, through the events topic, for overdue confirmations to be rejected."""
+    async def sweep(self, partitions: Sequence[int]) -> None:
+        """Mend the state topic, and ask through the events topic for what is overdue to expire."""
         now = datetime.now(UTC)
         async with self._turn:
-            overdue = await _all(self._store.overdue(partition, now) for partition in partitions)
+            await _all(map(self._store.mend, partitions))
+        overdue = await _all(self._store.overdue(partition, now) for partition in partitions)
         await self._cluster.publish(
-            Outgoing(Topic.EVENTS, order_id, Event(order_id=order_id, at=now, request="expire"))
+            Event(order_id=order_id, at=now, request="expire").outgoing()
             for order_ids in overdue
             for order_id in order_ids
         )
+
+    async def open_cases(self, partitions: Sequence[int]) -> dict[str, Case]:
+        async with self._turn:
+            await self._load(dict.fromkeys(partitions, ()))
+            found = await _all(map(self._store.open_cases, partitions))
+        return {order_id: case for each in found for order_id, case in each.items()}
+
+    async def states(self, order_ids: Iterable[str]) -> list[OrderState]:
+        owned = defaultdict(list)
+        for order_id in order_ids:
+            owned[self._cluster.partition_of(Topic.EVENTS, order_id).partition].append(order_id)
+        async with self._turn:
+            return list((await self._load(owned)).values())
+
+    async def _load(self, owned: Mapping[int, Iterable[str]]) -> dict[str, OrderState]:
+        loaded = await _all(self._store.load(p, list(ids)) for p, ids in owned.items())
+        return {order_id: state for each in loaded for order_id, state in each.items()}
 
     def _apply(
         self, events: Numbered, states: dict[str, OrderState], classifier: Classifier
@@ -87,11 +109,15 @@ class Owner:
         self, events: list[Event], states: dict[str, OrderState], classifier: Classifier
     ) -> Surroundings:
         """Ask the classifier, in one batch, for the answers that the events are likely to need."""
-        offer, asked, judged, verdicts = self._replica.offer, [], [], []
+        published = self._replica.published
+        offer = published.promotions.live.offer if published.promotions.live else None
+        asked, judged, verdicts = [], [], []
         for event in events:
             standing = states[event.order_id].order
             if event.order and event.order.action in ("new", "update"):
                 asked.append(event.order.following(standing) if standing else event.order)
+            if event.request in ("suggest", "reconsider", "unquote") and standing:
+                asked.append(standing)
             if event.verdict and standing and offer and event.verdict.chain == offer.version:
                 judged.append(standing)
                 verdicts.append(event.verdict)
@@ -116,15 +142,18 @@ class Owner:
             ),
             revise=lambda verdict: revised.get(id(verdict)),
             precedent=classifier.precedent,
-            holds=classifier.holds,
+            # A protocol can be confirmed as soon as it is listed, though its indices take a moment.
+            holds=Holds(classifier.settings.holds, published.catalogue),
             now=datetime.now(UTC),
             wait=self._wait,
+            keep=self._keep,
         )
 
 
-def _results(step: Step) -> Iterator[Outgoing]:
+def _results(partition: int, step: Step) -> Iterator[Outgoing]:
     order_id = step.event.order_id
-    yield Outgoing(Topic.AUDIT, order_id, step)
+    if step.event.source or step.outcome not in ("needless", "expired"):
+        yield AuditRecord.of(step).outgoing(partition)
     for suggestion in step.suggestions:
         yield Outgoing(Topic.SUGGESTIONS, order_id, suggestion)
     if step.escalation:
@@ -134,9 +163,7 @@ def _results(step: Step) -> Iterator[Outgoing]:
     if step.reject:
         yield Outgoing(Topic.REJECTS, order_id, step.reject)
     if step.suggest_again:
-        yield Outgoing(
-            Topic.EVENTS, order_id, Event(order_id=order_id, at=step.event.at, request="suggest")
-        )
+        yield Event(order_id=order_id, at=step.event.at, request="suggest").outgoing()
 
 
 async def _all(jobs: Iterable[Awaitable[Result]]) -> list[Result]:

@@ -1,40 +1,15 @@
-"""Publishes a site's own history, catalogue and chains, and reads them back."""
+"""Publishes a site's own history, and reads the precedents back."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
 from tqdm import tqdm, trange
 
-from protocall.domain.catalogue import Catalogue
-from protocall.domain.chain import Promotions
 from protocall.domain.precedents import UNDATED, Precedent
 from protocall.streams.cluster import Cluster, Outgoing
-from protocall.streams.topics import CATALOGUE, PROMOTIONS, Topic
+from protocall.streams.topics import Topic
 
 BATCH = 1000
-
-
-async def _latest(cluster: Cluster, key: str) -> bytes:
-    records = cluster.everything(Topic.PARAMETERS)
-    versions = [record.value async for record in records if record.key == key.encode()]
-    return bytes(versions[-1]) if versions and versions[-1] else b"{}"
-
-
-async def published_promotions(cluster: Cluster) -> Promotions:
-    return Promotions.read(await _latest(cluster, PROMOTIONS))
-
-
-async def publish_promotions(cluster: Cluster, promotions: Promotions) -> None:
-    await cluster.publish([Outgoing(Topic.PARAMETERS, PROMOTIONS, promotions)])
-
-
-async def published_catalogue(cluster: Cluster) -> Catalogue:
-    return Catalogue.read(await _latest(cluster, CATALOGUE))
-
-
-async def publish_catalogue(cluster: Cluster, catalogue: Catalogue) -> None:
-    if catalogue != await published_catalogue(cluster):
-        await cluster.publish([Outgoing(Topic.PARAMETERS, CATALOGUE, catalogue)])
 
 
 async def published_precedents(cluster: Cluster) -> dict[str, Precedent]:

@@ -16,7 +16,8 @@ from protocall.domain.suggestions import Suggestion
 from protocall.evaluation.trial import Answer
 from protocall.streams.cluster import connect
 from protocall.streams.events import Event
-from protocall.streams.publishing import published_catalogue, published_precedents
+from protocall.streams.published import Published
+from protocall.streams.publishing import published_precedents
 from protocall.streams.scratch import ScratchPipeline
 from protocall.streams.topics import Topic
 
@@ -33,10 +34,8 @@ async def read_recording(settings: Settings) -> Recording:
     """Only reads. It creates no topic and joins no group."""
     async with connect(settings, create=False) as cluster:
         events = [Event.read(record.value) async for record in cluster.everything(Topic.EVENTS)]
-        catalogue, standing = (
-            await published_catalogue(cluster),
-            await published_precedents(cluster),
-        )
+        catalogue = (await Published.read(cluster)).catalogue
+        standing = await published_precedents(cluster)
     distinct = {event.source: event for event in events if event.source}
     in_order = sorted(distinct.values(), key=lambda event: event.at)
     ordered = {event.order_id for event in in_order if event.order}
@@ -80,8 +79,12 @@ def rerun(
 def _message(event: Event) -> Iterator[Order | Confirmation]:
     if event.order:
         yield event.order
-    if chosen := event.confirmation:
+    if (chosen := event.confirmation) and not chosen.precedent_only:
         # A revision number belongs to the live run.
         yield chosen.model_copy(
-            update={"revision": None, "confirmed_at": chosen.confirmed_at or event.at}
+            update={
+                "revision": None,
+                "strict": False,
+                "confirmed_at": chosen.confirmed_at or event.at,
+            }
         )

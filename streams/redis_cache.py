@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 
 from redis import Redis, RedisError
 
-KEEP_SECONDS = 7 * 24 * 3600
+from protocall.domain.settings import Settings
 
 
 class RedisCache:
-    def __init__(self, redis: Redis, prefix: str) -> None:
-        self._redis, self._prefix = redis, f"{prefix}:vector:1:".encode()
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self._redis, self._prefix = redis, f"{settings.prefix}:vector:1:".encode()
+        self._keep = timedelta(days=settings.retention.vector_days)
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         try:
@@ -22,5 +24,5 @@ class RedisCache:
     def put(self, vectors: Mapping[bytes, bytes]) -> None:
         with suppress(RedisError), self._redis.pipeline(transaction=False) as pipeline:
             for key, vector in vectors.items():
-                pipeline.set(self._prefix + key, vector, ex=KEEP_SECONDS)
+                pipeline.set(self._prefix + key, vector, px=self._keep)
             pipeline.execute()

@@ -11,12 +11,14 @@ from typing import TypeVar
 from aiokafka import ConsumerRecord
 
 from protocall.domain.catalogue import Catalogue
-from protocall.domain.chain import Offer, Promotions
+from protocall.domain.orders import Case
 from protocall.domain.precedents import Precedent
+from protocall.domain.records import digest
 from protocall.indexing.classifier import Classifier
 from protocall.indexing.parameters import Parameters
 from protocall.streams.cluster import Cluster, Outgoing
-from protocall.streams.topics import CATALOGUE, PROMOTIONS, Topic
+from protocall.streams.published import Published
+from protocall.streams.topics import Topic
 
 log = logging.getLogger(__name__)
 # Further behind than this, it is reading an import, and live orders should not wait for that.
@@ -27,9 +29,8 @@ Result = TypeVar("Result")
 class Replica:
     def __init__(self, cluster: Cluster, classifier: Classifier) -> None:
         self._cluster, self._classifier = cluster, classifier
-        self._catalogue = classifier.catalogue
-        self.offer: Offer | None = None
-        self._published: dict[str, Parameters] = {}
+        self.published = Published()
+        self.corrected: list[Case] = []
         self._in_force: tuple[Catalogue, str, str] | None = None
         self._reached = dict.fromkeys(cluster.partitions(Topic.PRECEDENTS, Topic.PARAMETERS), 0)
         self._progress = asyncio.Condition()
@@ -52,8 +53,8 @@ class Replica:
             if precedents:
                 await self.call(partial(self._learn_live, precedents))
             for record in records:
-                if record.topic == self._cluster.name(Topic.PARAMETERS) and record.value:
-                    self._note(record.key.decode(), record.value)
+                if record.topic == self._cluster.name(Topic.PARAMETERS):
+                    self.published.note(record)
             async with self._progress:
                 self._reached = reached
                 self._progress.notify_all()
@@ -83,9 +84,9 @@ class Replica:
 
     async def _switch(self, refit: bool) -> None:
         try:
-            fork = await self.call(partial(self._fork, self._catalogue))
-            published = self._published.get(fork.fingerprint)
-            if published and not refit:
+            fork = await self.call(partial(self._fork, self.published.catalogue))
+            if (record := self.published.parameters.get(fork.fingerprint)) and not refit:
+                published = Parameters.read(record.value)
                 await asyncio.to_thread(fork.adopt, published)
                 await asyncio.to_thread(lambda: fork.parameters)
             else:
@@ -106,16 +107,11 @@ class Replica:
         )
 
     def _wanted(self, fingerprint: str) -> tuple[Catalogue, str, str]:
-        return self._catalogue, fingerprint, self._published[fingerprint].version
-
-    def _note(self, key: str, value: bytes) -> None:
-        if key == CATALOGUE:
-            self._catalogue = Catalogue.read(value)
-        elif key == PROMOTIONS:
-            live = Promotions.read(value).live
-            self.offer = live.offer if live else None
-        else:
-            self._published[key] = Parameters.read(value)
+        return (
+            self.published.catalogue,
+            fingerprint,
+            digest(self.published.parameters[fingerprint].value),
+        )
 
     def _fork(self, catalogue: Catalogue, live: Classifier) -> Classifier:
         self._missed = []
@@ -127,6 +123,14 @@ class Replica:
         self._classifier = fork
 
     def _learn_live(self, records: Sequence[ConsumerRecord], live: Classifier) -> None:
+        for record in records:
+            if record.value and self._in_force:
+                new = Precedent.read(record.value)
+                old = live.precedent(new.order_id)
+                if new.is_news:
+                    self.corrected.append(new.case)
+                elif old and old.protocol and old.protocol != new.protocol:
+                    self.corrected.append(old.case)
         _learn(records, live)
         if (missed := self._missed) is not None:
             missed.append(records)

@@ -15,7 +15,8 @@ from protocall.domain.suggestions import Suggestion
 from protocall.models.chain_format import read_manifest
 from protocall.streams.chain_agent import ChainAgent, running_chain
 from protocall.streams.cluster import Outgoing, administer, connect
-from protocall.streams.publishing import publish_catalogue, publish_history, publish_promotions
+from protocall.streams.published import publish, publish_catalogue
+from protocall.streams.publishing import publish_history
 from protocall.streams.redis_clients import blocking_redis
 from protocall.streams.topics import Topic
 from protocall.streams.worker import Worker, running
@@ -102,8 +103,8 @@ async def _worker(
                 await publish_history(cluster, history)
                 if chain:
                     promoted = Promoted(folder=str(chain), offer=read_manifest(chain).offer)
-                    await publish_promotions(cluster, Promotions(chains=[promoted]))
-            async with running(settings, fits=False) as worker:
+                    await publish(cluster, Promotions(chains=[promoted]))
+            async with running(settings, stepped=True) as worker:
                 yield worker
         finally:
             for pattern in (f"{settings.prefix}:*", f"{{{settings.prefix}:*"):

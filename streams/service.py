@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any, TypeVar
@@ -60,12 +61,17 @@ class Service(Parts):
         await self.watch(self._agents.start())
         self._every(1, self._agents.commit)
 
-    def _every(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+    def _every(self, seconds: float, job: Callable[[], Awaitable[None]], rest: float = 0) -> None:
+        """With `rest`, it also waits that many times as long as the job took, up to a minute."""
+
         async def repeat() -> None:
+            took = 0.0
             while True:
-                await asyncio.sleep(seconds)
+                await asyncio.sleep(max(seconds, min(rest * took, 60)))
                 try:
+                    start, took = time.monotonic(), 0
                     await job()
+                    took = time.monotonic() - start
                 except PASSING_FAULTS as error:
                     log.warning("Upkeep will be retried after %s", type(error).__name__)
 

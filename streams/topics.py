@@ -2,42 +2,59 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Literal
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
 from protocall.domain.errors import ServiceError
-from protocall.domain.settings import Settings
+from protocall.domain.settings import RetentionSettings, Settings
 
-# Keys on the parameters topic. Every other is the fingerprint of some settings.
-CATALOGUE, PROMOTIONS = "catalogue", "chains"
 LARGEST_RECORD = 32 * 2**20
-_MONTH = {"cleanup.policy": "delete", "retention.ms": str(30 * 24 * 3600 * 1000)}
-_LARGE = {"max.message.bytes": str(LARGEST_RECORD)}
-_COMPACTED = {"cleanup.policy": "compact"} | _LARGE
+DAY_MS = 24 * 3600 * 1000
+# Kafka removes data a segment at a time, so a day's segments make retention mean what it says.
+SEGMENT_DAYS = 1
+COMPACTION_DAYS = 7
+Keeping = Literal["recent", "latest", "audit"]
 
 
 @dataclass(frozen=True)
 class _Spec:
     suffix: str
-    config: dict[str, str]
+    keeps: Keeping = "recent"
     partitioned: bool = True
-    keeps_all: bool = False
+
+    def config(self, retention: RetentionSettings) -> dict[str, str]:
+        days = {"recent": retention.topic_days, "audit": retention.audit_days}.get(self.keeps)
+        config: dict[str, object] = {
+            "cleanup.policy": "delete",
+            "retention.ms": round(days * DAY_MS) if days else -1,
+            "segment.ms": SEGMENT_DAYS * DAY_MS,
+            "max.message.bytes": LARGEST_RECORD,
+        }
+        if self.keeps != "recent":
+            config |= {
+                "cleanup.policy": "compact,delete" if days else "compact",
+                # Time to mend a record that a frozen worker wrote late, before it is preferred.
+                "min.compaction.lag.ms": DAY_MS,
+                "max.compaction.lag.ms": COMPACTION_DAYS * DAY_MS,
+            }
+        return {name: str(value) for name, value in config.items()}
 
 
 class Topic(Enum):
-    ORDERS = _Spec("orders", _MONTH)
-    CONFIRMATIONS = _Spec("confirmations", _MONTH)
-    SUGGESTIONS = _Spec("suggestions", _MONTH)
-    REJECTS = _Spec("rejects", _MONTH, partitioned=False)
-    EVENTS = _Spec("events", _MONTH)
-    ESCALATIONS = _Spec("escalations", _MONTH)
-    ASSIGNMENTS = _Spec("assignments", _MONTH)
-    STATE = _Spec("state", _COMPACTED, keeps_all=True)
-    AUDIT = _Spec("audit", {"cleanup.policy": "delete", "retention.ms": "-1"} | _LARGE)
-    PRECEDENTS = _Spec("precedents", _COMPACTED, partitioned=False, keeps_all=True)
-    PARAMETERS = _Spec("parameters", _COMPACTED, partitioned=False, keeps_all=True)
+    ORDERS = _Spec("orders")
+    CONFIRMATIONS = _Spec("confirmations")
+    SUGGESTIONS = _Spec("suggestions")
+    REJECTS = _Spec("rejects", partitioned=False)
+    EVENTS = _Spec("events")
+    ESCALATIONS = _Spec("escalations")
+    ASSIGNMENTS = _Spec("assignments")
+    STATE = _Spec("state", "latest")
+    AUDIT = _Spec("audit", "audit")
+    PRECEDENTS = _Spec("precedents", "latest", partitioned=False)
+    PARAMETERS = _Spec("parameters", "latest", partitioned=False)
 
     def named(self, prefix: str) -> str:
         return f"{prefix}.{self.value.suffix}"
@@ -52,7 +69,7 @@ async def create(admin: AIOKafkaAdminClient, settings: Settings) -> None:
             name,
             settings.partitions if topic.value.partitioned else 1,
             replicas,
-            topic_configs=topic.value.config,
+            topic_configs=topic.value.config(settings.retention),
         )
         for topic in Topic
         if (name := topic.named(settings.prefix)) not in existing
@@ -71,20 +88,29 @@ async def partition_counts(admin: AIOKafkaAdminClient, prefix: str) -> dict[Topi
             raise for_code(each["error_code"])(each["topic"])
     by_name = {each["topic"]: len(each["partitions"]) for each in described}
     counts = {topic: by_name[topic.named(prefix)] for topic in Topic}
-    if counts[Topic.EVENTS] != counts[Topic.STATE]:
-        raise ServiceError(
-            f"{Topic.EVENTS.named(prefix)} and {Topic.STATE.named(prefix)} must have the same "
-            f"number of partitions, not {counts[Topic.EVENTS]} and {counts[Topic.STATE]}."
-        )
-    kept = [topic.named(prefix) for topic in Topic if topic.value.keeps_all]
+    for topic in (Topic.STATE, Topic.AUDIT):
+        if counts[Topic.EVENTS] != counts[topic]:
+            raise ServiceError(
+                f"{Topic.EVENTS.named(prefix)} and {topic.named(prefix)} must have the same "
+                f"number of partitions, not {counts[Topic.EVENTS]} and {counts[topic]}."
+            )
+    for topic, config in (await configs(admin, prefix)).items():
+        if topic.value.keeps == "latest":
+            _refuse_expiry(topic.named(prefix), config)
+    return counts
+
+
+async def configs(admin: AIOKafkaAdminClient, prefix: str) -> dict[Topic, dict[str, str]]:
+    """As the brokers have them, which may not be as they were created."""
+    by_name, found = {topic.named(prefix): topic for topic in Topic}, {}
     for response in await admin.describe_configs(
-        [ConfigResource(ConfigResourceType.TOPIC, name) for name in kept]
+        [ConfigResource(ConfigResourceType.TOPIC, name) for name in by_name]
     ):
         for code, _, _, name, entries in response.resources:
             if code:
                 raise for_code(code)(name)
-            _refuse_expiry(name, {entry[0]: entry[1] for entry in entries})
-    return counts
+            found[by_name[name]] = {entry[0]: entry[1] for entry in entries}
+    return found
 
 
 def _refuse_expiry(name: str, config: dict[str, str]) -> None:

@@ -5,13 +5,15 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from protocall.domain.doubts import Doubts
 from protocall.domain.settings import Settings
 from protocall.indexing.classifier import Classifier
 from protocall.streams.batches import BatchAgents
 from protocall.streams.cluster import Cluster, connect
 from protocall.streams.intake import Intake
 from protocall.streams.owner import Owner
-from protocall.streams.publishing import publish_catalogue
+from protocall.streams.published import publish, publish_catalogue
+from protocall.streams.reconsidering import Reconsiderer
 from protocall.streams.redis_cache import RedisCache
 from protocall.streams.redis_clients import async_redis, blocking_redis
 from protocall.streams.replica import Replica
@@ -27,20 +29,23 @@ class Worker(Service):
         self, cluster: Cluster, store: StateStore, replica: Replica, exits: AsyncExitStack
     ) -> None:
         super().__init__(cluster, BatchAgents(cluster.settings, "workers", store.disown), exits)
-        self.replica, self._owner = replica, Owner(cluster, store, replica)
+        self.replica, self.owner = replica, Owner(cluster, store, replica)
         public = [cluster.name(Topic.ORDERS), cluster.name(Topic.CONFIRMATIONS)]
         self._agents.add("intake", public, Intake(cluster).handle)
-        self._agents.add("orders", [cluster.name(Topic.EVENTS)], self._owner.handle)
+        self._agents.add("orders", [cluster.name(Topic.EVENTS)], self.owner.handle)
 
-    async def start(self, fits: bool) -> None:
+    async def start(self, stepped: bool) -> None:
         self.keep(self.replica.follow())
         # Caught up before joining the group, so it is given no order that it cannot answer well.
         await self.watch(self.replica.catch_up())
         await self.watch(self.replica.settle(fits=False))
         await self._join()
-        self._every(1, lambda: self._owner.sweep(self._owned()))
-        # Kafka gives partition 0 to one worker at a time, and that is the election.
-        self._every(0.2, lambda: self.replica.settle(fits=fits and 0 in self._owned()))
+        self._every(1, lambda: self.owner.sweep(self._owned()))
+        self._every(0.2, lambda: self.replica.settle(fits=self._is_elected and not stepped))
+        if not stepped:
+            reconsiderer = Reconsiderer(self.cluster, self.owner, self.replica)
+            self._every(0.1, lambda: reconsiderer.run(self._owned()), rest=4)
+            self._every(2, self._publish_doubts, rest=50)
 
     async def drain(self) -> None:
         """Return once a lone worker has handled and learnt all that was sent, and has refitted."""
@@ -50,24 +55,35 @@ class Worker(Service):
         await self.replica.catch_up()
         await self.replica.settle(fits=True)
 
+    @property
+    def _is_elected(self) -> bool:
+        """Kafka gives partition 0 to one worker at a time, and that is the election."""
+        return 0 in self._owned()
+
+    async def _publish_doubts(self) -> None:
+        if self._is_elected:
+            doubts = Doubts(doubts=await self.replica.call(Classifier.doubts))
+            if doubts != self.replica.published.doubts:
+                await publish(self.cluster, doubts)
+
     def _owned(self) -> list[int]:
         return self._agents.owned(self.cluster.name(Topic.EVENTS))
 
 
 @asynccontextmanager
-async def running(settings: Settings, fits: bool = True) -> AsyncIterator[Worker]:
-    """A started worker. With `fits=False` it refits only in `drain`."""
+async def running(settings: Settings, stepped: bool = False) -> AsyncIterator[Worker]:
+    """A started worker. If `stepped`, it does nothing unasked, and refits only in `drain`."""
     async with AsyncExitStack() as exits:
         cluster = await exits.enter_async_context(connect(settings))
         blocking = exits.enter_context(blocking_redis(settings))
         client = await exits.enter_async_context(async_redis(settings))
-        cache = RedisCache(blocking, settings.prefix)
+        cache = RedisCache(blocking, settings)
         classifier = await asyncio.to_thread(Classifier, settings, cache=cache, refits=False)
         if classifier.catalogue:
             await publish_catalogue(cluster, classifier.catalogue)
         replica = Replica(cluster, classifier)
         exits.callback(replica.close)
         worker = Worker(cluster, StateStore(cluster, client), replica, exits)
-        await worker.start(fits)
+        await worker.start(stepped)
         log.info("Worker ready")
         yield worker

@@ -46,6 +46,7 @@ class Life:
             self.classifier.holds,
             self.now,
             timedelta(hours=1),
+            timedelta(days=9),
         )
         self.steps.append(step := advance(self.state, len(self.steps), event, around))
         self.state = OrderState.read(self.state.json_bytes())
@@ -288,6 +289,42 @@ def test_the_latest_confirmed_at_wins_in_any_arrival_order(arrivals):
         "c",
         "c",
     )
+
+
+def test_a_strict_confirmation_is_refused_after_any_news_but_a_new_suggestion(life):
+    life.order()
+    life.classifier.learn([row("old", "flank pain", "corrected", 5)])
+    assert life.send(request="reconsider") == [(2, "review")]
+    assert life.send(request="reconsider") == []
+    assert life.confirm(revision=1, strict=True, reviewer="r1") == [(3, "confirmed")]
+    assert life.confirm("other", revision=2, strict=True) == []
+    assert life.cause == "r1 has confirmed it"
+    assert life.confirm(None, revision=3, strict=True) == [(4, "review")]
+    life.order("", action="cancel")
+    assert life.confirm(revision=4, strict=True) == []
+    assert life.learnt.protocol is None
+
+
+def test_mending_a_precedent_leaves_the_exam_alone(life):
+    life.order()
+    life.confirm()
+    for protocol in ("other", None):
+        assert life.confirm(protocol, precedent_only=True) == []
+        assert (life.learnt.protocol, life.steps[-1].assignment) == (protocol, None)
+    assert life.state.suggestion.protocol == "stone"
+
+
+def test_only_a_closed_order_expires_and_its_revisions_still_rise(life):
+    life.order()
+    life.now += timedelta(days=10)
+    life.send(request="expire")
+    assert not life.state.is_blank
+    life.confirm()
+    life.now += timedelta(days=10)
+    life.send(request="expire")
+    assert life.state.is_blank
+    life.state = OrderState(order_id="A")
+    assert life.order("cough", action="update") == [(3, "review")]
 
 
 MOVES = [

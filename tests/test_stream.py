@@ -164,7 +164,9 @@ def test_an_orders_life_survives_the_loss_of_redis_and_of_its_worker(
     [reject] = ehr.until(lambda: ehr.rejects)
     assert "no order" in reject["cause"]
     assert [each["revision"] for each in ehr.suggestions if each["order_id"] == "A"] == [1, 2, 3]
-    outcomes = [json.loads(r.value)["outcome"] for r in records(live, Topic.AUDIT) if r.key == b"A"]
+    outcomes = [
+        json.loads(r.value)["outcome"] for r in records(live, Topic.AUDIT) if r.key[:2] == b"A/"
+    ]
     assert outcomes == ["suggested", "confirmed", "repeat", "retracted", "suggested"]
 
 

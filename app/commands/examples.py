@@ -17,11 +17,12 @@ def history(arguments: Namespace, inputs: Inputs) -> list[Precedent]:
     if arguments.history:
         return list(inputs.precedents(arguments.history))
     from protocall.streams.cluster import connect
-    from protocall.streams.publishing import published_catalogue, published_precedents
+    from protocall.streams.published import Published
+    from protocall.streams.publishing import published_precedents
 
     async def read() -> list[Precedent]:
         async with connect(inputs.settings) as cluster:
-            inputs.catalogue = inputs.catalogue or await published_catalogue(cluster)
+            inputs.catalogue = inputs.catalogue or (await Published.read(cluster)).catalogue
             return list((await published_precedents(cluster)).values())
 
     return asyncio.run(read())

@@ -15,7 +15,7 @@ from protocall.indexing.classifier import Classifier
 from protocall.models.chain_format import read_manifest
 from protocall.models.loading import load_chain
 from protocall.streams.cluster import connect
-from protocall.streams.publishing import publish_promotions, published_promotions
+from protocall.streams.published import Published, publish
 from protocall.training.examples import Example, is_held_out
 
 FEWEST_ROWS = 10
@@ -75,9 +75,9 @@ def _right(folder: Path | None, rows: Sequence[Example], settings: Settings) -> 
 def _change(settings: Settings, change: Callable[[Promotions], Promotions]) -> Promotions:
     async def run() -> Promotions:
         async with connect(settings) as cluster:
-            standing = await published_promotions(cluster)
+            standing = (await Published.read(cluster)).promotions
             if (changed := change(standing)) != standing:
-                await publish_promotions(cluster, changed)
+                await publish(cluster, changed)
             return changed
 
     return asyncio.run(run())

@@ -68,6 +68,14 @@ class Kernel:
     def neighbours(self, rows: Array) -> list[Neighbours]:
         return self.weigh(self._corpus.query_rows(rows)).neighbours
 
+    def suspects(self, rows: Array) -> Array:
+        """Those rows whose labels the rest of the history supports least come first."""
+        if self._solution is None:
+            return rows
+        scores, labelled = self._solution.held_out(rows), self._corpus.shares[rows] > 0
+        shortfall = scores.max(1, initial=0) - scores.min(1, initial=1, where=labelled)
+        return np.asarray(rows[np.argsort(-shortfall, kind="stable")])
+
     def weigh(self, query: Query) -> Evidence:
         corpus = self._corpus
         blind = np.zeros(len(query), np.float32)
