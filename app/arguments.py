@@ -75,7 +75,11 @@ TRAINING = [
 
 # Each command: the function in protocall.commands that runs it, what it does, and its options.
 COMMANDS: dict[str, tuple[str, str, Options]] = {
-    "demo": ("demo.demo", "watch it learn from synthetic orders, on real Kafka", []),
+    "demo": (
+        "demo.demo",
+        "watch it learn from synthetic orders, on real Kafka",
+        switch("--stay", "then keep running, with a worklist to try"),
+    ),
     "sample": (
         "demo.sample",
         "write a synthetic history, orders and catalogue",

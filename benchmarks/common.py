@@ -5,6 +5,7 @@ import sqlite3
 import time
 from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
+from itertools import count, islice
 from pathlib import Path
 from subprocess import DEVNULL, CalledProcessError
 from typing import Any
@@ -13,11 +14,29 @@ import platformdirs
 import psutil
 
 from protocall import Classifier, Settings
+from protocall.deploy import sample
 from protocall.domain.catalogue import Catalogue
+from protocall.domain.orders import Order
 from protocall.domain.precedents import LabelledOrder
 from protocall.ehr.rows import Layout, Problems, read_history
 from protocall.evaluation import trial
 from protocall.evaluation.metrics import Scores
+
+_ROWS, _numbers = sample.orders(5000, seed=1), count()
+
+
+def fresh(size: int) -> list[Order]:
+    """Synthetic orders. Every reason is distinct, so nothing is cached."""
+    picked = ((n, _ROWS[n % len(_ROWS)]) for n in islice(_numbers, size))
+    return [
+        Order(
+            order_id=f"B{n}",
+            reason=f"{row.reason} {n}",
+            procedure=row.procedure,
+            modality=row.modality,
+        )
+        for n, row in picked
+    ]
 
 
 class DiskCache:

@@ -103,7 +103,7 @@ def doors(size: int, folder: Path) -> None:
         }
         environment = os.environ | {f"PROTOCALL_{name}": value for name, value in own.items()}
         with service("gateway", environment) as ready:
-            url, port = ready.split("HTTP at ")[1].split("/docs")[0], int(ready.rpartition(":")[2])
+            url, port = ready.split("is at ")[1].split()[0], int(ready.rpartition(":")[2])
             with httpx.Client(
                 base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=90
             ) as http:

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from protocall.deploy import sample
-from protocall.deploy.stack import local_stack
+from protocall.deploy.stack import Stack
 from protocall.domain.catalogue import Catalogue
 from protocall.domain.orders import Order
 from protocall.domain.precedents import LabelledOrder
@@ -20,15 +20,8 @@ NEW_REASONS = [
 ]
 
 
-def run_demo() -> None:
-    print(
-        "\nStarting Kafka, Redis and a worker. A first run also fetches them.",
-        flush=True,
-    )
-    with (
-        local_stack() as stack,
-        scratch_pipeline(stack.applied_to(Settings()), Catalogue(), []) as pipeline,
-    ):
+def run_demo(stack: Stack) -> None:
+    with scratch_pipeline(stack.applied_to(Settings()), Catalogue(), []) as pipeline:
         print(f"Kafka is at {stack.kafka}. Orders are confirmed twenty at a time.\n")
         rows = sample.orders(STRETCHES[-1])
         for start, stop in pairwise(STRETCHES):
@@ -42,7 +35,6 @@ def run_demo() -> None:
         print("\nThe last suggestions:")
         for answer in answers[-3:]:
             _show(answer.row.reason, answer.row.procedure, answer.suggestion)
-    print("\nKafka, Redis and the worker have stopped.")
 
 
 def _learn_a_new_protocol(pipeline: ScratchPipeline, latest: LabelledOrder) -> None:

@@ -20,6 +20,7 @@ class Stack:
     kafka: str
     redis: str
     servers: tuple[Server, ...]
+    data: Path
 
     def applied_to(self, settings: Settings) -> Settings:
         return settings.changed(kafka=self.kafka, redis=self.redis, replicas=1)
@@ -53,6 +54,7 @@ def local_stack(data: Path | None = None) -> Iterator[Stack]:
             kafka=f"{LOOPBACK}:{broker_port}",
             redis=f"redis://:{password}@{LOOPBACK}:{redis_port}/0",
             servers=(redis, broker),
+            data=data,
         )
 
 

@@ -10,14 +10,25 @@ from protocall.domain.files import replacing
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 
 
-def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    header = list(dict.fromkeys(name for row in rows for name in row))
-    table: list[Sequence[object]] = [header, *([row.get(name) for name in header] for row in rows)]
+Rows = Sequence[Mapping[str, object]]
+
+
+def write_table(path: Path, rows: Rows) -> None:
+    suffix = path.suffix.lower()
     with replacing(path) as file:
-        file.write(_workbook(table) if path.suffix.lower() == ".xlsx" else _delimited(table, path))
+        file.write(
+            _workbook(rows)
+            if suffix == ".xlsx"
+            else delimited(rows, "\t" if suffix == ".tsv" else ",")
+        )
 
 
-def _delimited(table: Sequence[Sequence[object]], path: Path) -> bytes:
+def _cells(rows: Rows) -> list[Sequence[object]]:
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    return [header, *([row.get(name) for name in header] for row in rows)]
+
+
+def delimited(rows: Rows, delimiter: str = ",") -> bytes:
     """CSV has no types, so an apostrophe marks text that a spreadsheet would run."""
 
     def inert(cell: object) -> object:
@@ -27,14 +38,12 @@ def _delimited(table: Sequence[Sequence[object]], path: Path) -> bytes:
             else cell
         )
 
-    writer = csv.writer(
-        text := io.StringIO(), delimiter="\t" if path.suffix.lower() == ".tsv" else ","
-    )
-    writer.writerows(map(inert, row) for row in table)
+    writer = csv.writer(text := io.StringIO(), delimiter=delimiter)
+    writer.writerows(map(inert, row) for row in _cells(rows))
     return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel assumes Windows-1252.
 
 
-def _workbook(table: Sequence[Sequence[object]]) -> bytes:
+def _workbook(rows: Rows) -> bytes:
     import openpyxl
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
@@ -48,7 +57,7 @@ def _workbook(table: Sequence[Sequence[object]]) -> bytes:
         cell.data_type = "s"
         return cell
 
-    for row in table:
+    for row in _cells(rows):
         sheet.append(list(map(inert, row)))
     book.save(content := io.BytesIO())
     return content.getvalue()

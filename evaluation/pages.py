@@ -1,15 +1,19 @@
-"""Templates for reports. Any of them may extend page.html, which is in this folder."""
+"""Templates for pages. A report may extend page.html, which is in this folder."""
 
 from pathlib import Path
 
 import jinja2
 
 
-def template(path: Path) -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([path.parent, Path(__file__).parent]),
+def environment(folder: Path) -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([folder, Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["percent"] = lambda share: f"{100 * share:.1f}%"
-    return environment.get_template(path.name)
+    templates.filters["percent"] = lambda share: f"{100 * share:.1f}%"
+    return templates
+
+
+def template(path: Path) -> jinja2.Template:
+    return environment(path.parent).get_template(path.name)

@@ -1,19 +1,22 @@
 """The JSON endpoints."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from protocall.domain.errors import InputError
 from protocall.domain.orders import Confirmation, Order
 from protocall.domain.records import MOST_IN_BATCH
 from protocall.domain.suggestions import Suggestion
+from protocall.gateway.access import User, allowing
 from protocall.gateway.door import Door, Receipt, outgoing
-from protocall.gateway.requests import Admitted, Wait, body
+from protocall.gateway.requests import TheDoor, Wait, body, standing
 from protocall.streams.order_state import OrderState
 
 router = APIRouter(prefix="/api")
+Integration = Annotated[User, Depends(allowing("integration"))]
+Caller = Annotated[User, Depends(allowing("integration", "reviewer"))]
 Result = tuple[int, dict[str, Any]]
 
 
@@ -39,28 +42,29 @@ def _described(kind: type[Order | Confirmation]) -> dict[str, Any]:
 
 
 @router.post("/orders", **_described(Order))
-async def send_orders(request: Request, door: Admitted, wait: Wait = 0) -> Response:
+async def send_orders(
+    request: Request, door: TheDoor, user: Integration, wait: Wait = 0
+) -> Response:
     """Send a new, changed or cancelled order, or a list of them."""
-    return await _accept(Order, await body(request), door, wait)
+    return await _accept(Order, await body(request), door, user, wait)
 
 
 @router.post("/confirmations", **_described(Confirmation))
-async def send_confirmations(request: Request, door: Admitted, wait: Wait = 0) -> Response:
+async def send_confirmations(
+    request: Request, door: TheDoor, user: Caller, wait: Wait = 0
+) -> Response:
     """Send a reviewer's choice, or a list of them. A null protocol retracts."""
-    return await _accept(Confirmation, await body(request), door, wait)
+    return await _accept(Confirmation, await body(request), door, user, wait)
 
 
 @router.get("/orders/{order_id:path}")
-async def get_suggestion(order_id: str, door: Admitted) -> Suggestion:
+async def get_suggestion(order_id: str, door: TheDoor, _: Caller) -> Suggestion:
     """An order's current suggestion."""
-    state = await door.state(order_id)
-    if not state or not state.suggestion:
-        raise HTTPException(404, "no order with this id has a suggestion yet")
-    return state.suggestion
+    return (await standing(door, order_id))[1]
 
 
 async def _accept(
-    kind: type[Order | Confirmation], content: bytes, door: Door, wait: float
+    kind: type[Order | Confirmation], content: bytes, door: Door, user: User, wait: float
 ) -> Response:
     try:
         given = orjson.loads(content.removeprefix(b"\xef\xbb\xbf"))
@@ -75,7 +79,7 @@ async def _accept(
     usable = {}
     for place, item in enumerate(items):
         try:
-            usable[place] = outgoing(kind.parse(item))
+            usable[place] = outgoing(_signed(kind.parse(item), user))
         except InputError as error:
             results[place] = 422, {"status": "rejected", "cause": str(error)}
     receipts = await door.send(list(usable.values()))
@@ -88,6 +92,15 @@ async def _accept(
     return Response(
         orjson.dumps(bodies if items is given else bodies[0]), status, media_type="application/json"
     )
+
+
+def _signed(message: Order | Confirmation, user: User) -> Order | Confirmation:
+    """Only an integration may speak for someone else, or change a precedent alone."""
+    if isinstance(message, Order) or "integration" in user.roles:
+        return message
+    if message.precedent_only and "administrator" not in user.roles:
+        raise InputError("precedent_only: this needs the role administrator")
+    return message.model_copy(update={"reviewer": user.name})
 
 
 def _result(receipt: Receipt, state: OrderState | None) -> Result:

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
 
 from protocall.domain.errors import ServiceError
 from protocall.domain.orders import Confirmation, Order
@@ -17,6 +17,7 @@ from protocall.streams.state_store import StateStore
 from protocall.streams.topics import Topic
 
 KAFKA_SECONDS = 15
+UNANSWERED = "no worker has answered yet, but your choice is saved and is waiting for one"
 
 
 class Receipt(NamedTuple):
@@ -33,24 +34,39 @@ def outgoing(message: Order | Confirmation) -> Outgoing:
     )
 
 
+@asynccontextmanager
+async def reaching_kafka() -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(KAFKA_SECONDS):
+            yield
+    except PASSING_FAULTS:
+        raise ServiceError("Kafka is not available. Send it again later.") from None
+
+
 class Door:
     def __init__(self, cluster: Cluster, store: StateStore) -> None:
         self._cluster, self._store = cluster, store
 
     async def send(self, messages: Sequence[Outgoing]) -> list[Receipt]:
         """Return once Kafka has them all. After an error, it is safe to send them again."""
-        try:
-            async with asyncio.timeout(KAFKA_SECONDS):
-                delivered = await self._cluster.publish(messages)
-        except PASSING_FAULTS:
-            raise ServiceError("Kafka is not available. Send it again later.") from None
+        async with reaching_kafka():
+            delivered = await self._cluster.publish(messages)
         return [
-            Receipt(
-                message.key or "",
-                Source(topic=each.topic, partition=each.partition, offset=each.offset),
-            )
+            Receipt(message.key or "", Source.of(each))
             for message, each in zip(messages, delivered, strict=True)
         ]
+
+    async def decide(self, confirmations: Sequence[Confirmation]) -> list[dict[str, Any]]:
+        """For each, the `revision` that it led to, or the `cause` why it has led to none."""
+        receipts, results = await self.send(list(map(outgoing, confirmations))), []
+        for receipt, state in zip(
+            receipts, await self.handled(receipts, KAFKA_SECONDS), strict=True
+        ):
+            cause = state.cause_of_reject(receipt.source) if state else UNANSWERED
+            revision = state and state.suggestion and state.suggestion.revision
+            outcome = {"cause": cause} if cause else {"revision": revision}
+            results.append({"order_id": receipt.order_id, **outcome})
+        return results
 
     async def state(self, order_id: str) -> OrderState | None:
         try:

@@ -4,16 +4,18 @@ from typing import Any
 from urllib.parse import quote
 
 import orjson
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
 from protocall.domain.errors import InputError
 from protocall.domain.orders import Order
+from protocall.domain.suggestions import Suggestion
 from protocall.ehr import fhir_replies, fhir_syntax
 from protocall.ehr.fhir_orders import read_resource
+from protocall.gateway.access import allowing
 from protocall.gateway.door import Door, outgoing
-from protocall.gateway.requests import Admitted, Wait, body
+from protocall.gateway.requests import TheDoor, Wait, body, standing
 
-router = APIRouter(prefix="/fhir")
+router = APIRouter(prefix="/fhir", dependencies=[Depends(allowing("integration"))])
 _TAKES_A_RESOURCE: dict[str, Any] = {
     "requestBody": {
         "content": {
@@ -41,14 +43,14 @@ def reply(
 @router.post("", openapi_extra=_TAKES_A_RESOURCE, status_code=202)
 @router.post("/Bundle", openapi_extra=_TAKES_A_RESOURCE, status_code=202)
 @router.post("/ServiceRequest", openapi_extra=_TAKES_A_RESOURCE, status_code=202)
-async def send_requests(request: Request, door: Admitted, wait: Wait = 0) -> Response:
+async def send_requests(request: Request, door: TheDoor, wait: Wait = 0) -> Response:
     """Send a ServiceRequest, or a Bundle that holds some. One bad request, and none is taken."""
     return await _accept(request, door, read_resource(fhir_syntax.parse(await body(request))), wait)
 
 
 @router.put("/ServiceRequest/{resource_id:path}", openapi_extra=_TAKES_A_RESOURCE, status_code=202)
 async def update_request(
-    resource_id: str, request: Request, door: Admitted, wait: Wait = 0
+    resource_id: str, request: Request, door: TheDoor, wait: Wait = 0
 ) -> Response:
     """Send a new version of a ServiceRequest."""
     resource = fhir_syntax.parse(await body(request))
@@ -63,13 +65,14 @@ async def update_request(
 
 
 @router.get("/ServiceRequest/{order_id:path}")
-async def get_request(order_id: str, request: Request, door: Admitted) -> Response:
+async def get_request(order_id: str, request: Request, door: TheDoor) -> Response:
     """An order with its protocol. It is R4, unless Accept has `fhirVersion=5.0`."""
-    state = await door.state(order_id)
-    if not state or not state.suggestion:
-        raise HTTPException(404, "no order with this id has a suggestion yet")
+    return _service_request(request, *await standing(door, order_id))
+
+
+def _service_request(request: Request, order: Order | None, suggestion: Suggestion) -> Response:
     r5 = "fhirVersion=5" in request.headers.get("accept", "")
-    return reply(request, fhir_replies.service_request(state.order, state.suggestion, r5))
+    return reply(request, fhir_replies.service_request(order, suggestion, r5))
 
 
 async def _accept(request: Request, door: Door, orders: list[Order], wait: float) -> Response:
@@ -80,7 +83,7 @@ async def _accept(request: Request, door: Door, orders: list[Order], wait: float
             raise InputError(cause)
     places = [f"/fhir/ServiceRequest/{quote(order.order_id, safe='')}" for order in orders]
     if len(states) == 1 and states[0] and states[0].suggestion:
-        return await get_request(orders[0].order_id, request, door)
+        return _service_request(request, states[0].order, states[0].suggestion)
     accepted = fhir_replies.outcome(
         "information", "informational", [f"Accepted as {each}" for each in places]
     )

@@ -1,31 +1,30 @@
-"""What both HTTP interfaces ask of a request: a token, a known sender and a bounded body."""
+"""What the HTTP routes take from a request."""
 
-import secrets
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from protocall.domain.orders import Order
+from protocall.domain.suggestions import Suggestion
 from protocall.gateway.door import Door
 
 LARGEST_BODY = 16 * 2**20
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the suggestion")]
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-async def _admitted(request: Request, bearer: _Bearer) -> Door:
-    state = request.app.state
-    if not request.client or not state.settings.admits(request.client.host):
-        raise HTTPException(403, "this address is not in gateway.allow")
-    if not bearer or not secrets.compare_digest(bearer.credentials.encode(), state.token.encode()):
-        raise HTTPException(
-            401, "send the token as Authorization: Bearer", {"WWW-Authenticate": "Bearer"}
-        )
-    door: Door = state.door
+async def _door(request: Request) -> Door:
+    door: Door = request.app.state.door
     return door
 
 
-Admitted = Annotated[Door, Depends(_admitted)]
+TheDoor = Annotated[Door, Depends(_door)]
+
+
+async def standing(door: Door, order_id: str) -> tuple[Order | None, Suggestion]:
+    state = await door.state(order_id)
+    if not state or not state.suggestion:
+        raise HTTPException(404, "no order with this id has a suggestion yet")
+    return state.order, state.suggestion
 
 
 async def body(request: Request) -> bytes:

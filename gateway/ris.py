@@ -54,9 +54,7 @@ class RisSender(Service):
             if message.offset > self._told.get(message.tp, -1):
                 assignment = Assignment.read(message.value or b"")
                 if not await self._tell(assignment):
-                    source = Source(
-                        topic=message.topic, partition=message.partition, offset=message.offset
-                    )
+                    source = Source.of(message)
                     log.warning("The RIS refused %s[%d] at offset %d", *dict(source).values())
                     reject = source.reject(
                         "the RIS answered AE: it cannot use this message", message.value or b""

@@ -5,7 +5,7 @@ import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 
 import uvicorn
 
@@ -14,8 +14,9 @@ from protocall.domain.gateway import GatewaySettings
 from protocall.domain.settings import Settings
 from protocall.gateway.door import Door
 from protocall.gateway.hl7_listener import Hl7Listener
+from protocall.gateway.review.ledger import Ledger
 from protocall.gateway.ris import RisSender
-from protocall.gateway.web import application
+from protocall.gateway.web import HEADERS, application
 from protocall.streams.cluster import connect
 from protocall.streams.redis_clients import async_redis
 from protocall.streams.service import Parts
@@ -46,14 +47,18 @@ async def running_gateway(settings: Settings, token: str) -> AsyncIterator[Gatew
         door = Door(
             cluster, StateStore(cluster, await exits.enter_async_context(async_redis(settings)))
         )
+        ledger = exits.enter_context(closing(Ledger(cluster)))
         gateway = Gateway(exits)
+        for follower in ledger.followers.values():
+            gateway.keep(follower.follow())
         if own.ris:
             sender = RisSender(cluster, exits)
             await sender.start()
             gateway.keep(sender.watch(asyncio.Future()))
         # No access log: a path holds an order's id. No proxy headers: anyone can write those.
         config = uvicorn.Config(
-            application(door, own, token),
+            application(door, ledger, settings, token),
+            headers=HEADERS,
             log_config=None,
             access_log=False,
             proxy_headers=False,
@@ -77,7 +82,7 @@ async def running_gateway(settings: Settings, token: str) -> AsyncIterator[Gatew
         host = f"[{own.host}]" if ":" in own.host else own.host
         gateway.http = f"{'https' if tls else 'http'}://{host}:{web_socket.getsockname()[1]}"
         gateway.mllp = f"{host}:{mllp_socket.getsockname()[1]}"
-        log.info("Gateway ready: HTTP at %s/docs and MLLP at %s", gateway.http, gateway.mllp)
+        log.info("Gateway ready: the worklist is at %s and MLLP at %s", gateway.http, gateway.mllp)
         yield gateway
 
 

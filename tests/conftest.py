@@ -1,7 +1,12 @@
+import json
 import os
+import re
 import uuid
 from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
 
+import httpx
 import pytest
 from clients import Services, ehr_client
 from hypothesis import HealthCheck
@@ -75,3 +80,25 @@ def ehr(live):
 def services():
     with closing(Services()) as started:
         yield started
+
+
+@pytest.fixture
+def start(live, services, monkeypatch):
+    """Starts a gateway."""
+    clients = []
+
+    def gateway(verify=True, **settings):
+        monkeypatch.setenv(
+            "PROTOCALL_GATEWAY", json.dumps({"http_port": 0, "mllp_port": 0} | settings)
+        )
+        process = services.start("gateway", ready="Gateway ready")
+        url, port = re.search(
+            r"worklist is at (\S+) and MLLP at \S+:(\d+)", services.logs[process].read_text()
+        ).groups()
+        bearer = {"Authorization": f"Bearer {Path('.protocall/token').read_text()}"}
+        clients.append(httpx.Client(base_url=url, headers=bearer, timeout=60, verify=verify))
+        return SimpleNamespace(process=process, http=clients[-1], mllp=("127.0.0.1", int(port)))
+
+    yield gateway
+    for client in clients:
+        client.close()

@@ -1,6 +1,5 @@
 """The gateway as a real process. The `hl7` package plays the EHR and the RIS."""
 
-import json
 import re
 import signal
 import socket
@@ -8,11 +7,8 @@ import socketserver
 import ssl
 import threading
 from contextlib import contextmanager
-from pathlib import Path
-from types import SimpleNamespace
 
 import hl7
-import httpx
 import psutil
 import pytest
 import trustme
@@ -24,27 +20,6 @@ from messages import hl7_order, service_request
 from protocall.deploy.process import free_ports
 
 pytestmark = pytest.mark.stack
-
-
-@pytest.fixture
-def start(live, services, monkeypatch):
-    clients = []
-
-    def gateway(verify=True, **settings):
-        monkeypatch.setenv(
-            "PROTOCALL_GATEWAY", json.dumps({"http_port": 0, "mllp_port": 0} | settings)
-        )
-        process = services.start("gateway", ready="Gateway ready")
-        url, port = re.search(
-            r"HTTP at (\S+)/docs and MLLP at \S+:(\d+)", services.logs[process].read_text()
-        ).groups()
-        bearer = {"Authorization": f"Bearer {Path('.protocall/token').read_text()}"}
-        clients.append(httpx.Client(base_url=url, headers=bearer, timeout=60, verify=verify))
-        return SimpleNamespace(process=process, http=clients[-1], mllp=("127.0.0.1", int(port)))
-
-    yield gateway
-    for client in clients:
-        client.close()
 
 
 def send(gateway, message):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import httpx
+import httpx2
 from pydantic import SecretStr
 
 from protocall.domain.errors import ModelError
@@ -36,14 +36,14 @@ def endpoint_writer(url: str, model: str, key: SecretStr | None) -> Writer:
             "max_tokens": NEW_TOKENS,
         }
         try:
-            response = httpx.post(
+            response = httpx2.post(
                 f"{url.rstrip('/')}/chat/completions", json=body, headers=headers, timeout=120
             )
             return str(response.raise_for_status().json()["choices"][0]["message"]["content"] or "")
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError) as error:
             cause = (
                 error.response.status_code
-                if isinstance(error, httpx.HTTPStatusError)
+                if isinstance(error, httpx2.HTTPStatusError)
                 else type(error).__name__
             )
             raise ModelError(f"training.augment_url gave no chat completion ({cause}).") from None

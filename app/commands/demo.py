@@ -15,10 +15,19 @@ DISCLAIMER = (
 
 
 def demo(arguments: Namespace) -> None:
+    from protocall.commands.services import serve
+    from protocall.deploy import department
     from protocall.deploy.demo import run_demo
+    from protocall.deploy.stack import local_stack
 
     print(DISCLAIMER)
-    run_demo()
+    print("\nStarting Kafka, Redis and a worker. A first run also fetches them.", flush=True)
+    with local_stack() as stack:
+        run_demo(stack)
+        if arguments.stay:
+            print("\nStarting a synthetic department, with a month of work behind it.")
+            serve(stack, department.SETTINGS, feed=department.work)
+    print("\nKafka, Redis and the worker have stopped.")
 
 
 def sample(arguments: Namespace) -> None:

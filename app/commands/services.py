@@ -7,7 +7,7 @@ import secrets
 import signal
 import traceback
 from argparse import Namespace
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from importlib import import_module
 from pathlib import Path
@@ -22,7 +22,9 @@ from protocall.gateway.server import running_gateway
 from protocall.models.extras import needing_llm
 from protocall.streams.chain_agent import running_chain
 from protocall.streams.service import Parts
-from protocall.streams.worker import running
+from protocall.streams.worker import Worker, running
+
+Feed = Callable[[Worker], Coroutine[Any, Any, None]]
 
 
 def worker(arguments: Namespace) -> None:
@@ -46,18 +48,27 @@ async def _run(starting: AbstractAsyncContextManager[Parts]) -> None:
 
 
 def up(arguments: Namespace) -> None:
-    settings, addresses = Inputs(arguments).settings, arguments.data / "stack.json"
+    settings = Inputs(arguments).settings
     with suppress(KeyboardInterrupt), local_stack(arguments.data) as stack:
+        serve(stack, settings, arguments.services_only)
+
+
+def serve(
+    stack: Stack, settings: Settings, services_only: bool = False, feed: Feed | None = None
+) -> None:
+    addresses = stack.data / "stack.json"
+    addresses.unlink(missing_ok=True)
+    try:
+        _until_interrupted(
+            _serve(stack, stack.applied_to(settings), addresses, services_only, feed)
+        )
+    finally:
         addresses.unlink(missing_ok=True)
-        try:
-            _until_interrupted(
-                _serve(stack, stack.applied_to(settings), addresses, arguments.services_only)
-            )
-        finally:
-            addresses.unlink(missing_ok=True)
 
 
-async def _serve(stack: Stack, settings: Settings, addresses: Path, services_only: bool) -> None:
+async def _serve(
+    stack: Stack, settings: Settings, addresses: Path, services_only: bool, feed: Feed | None
+) -> None:
     async def guard() -> None:
         while True:
             stack.check()
@@ -77,6 +88,15 @@ async def _serve(stack: Stack, settings: Settings, addresses: Path, services_onl
             found |= {"http": doors.http, "mllp": doors.mllp, "token": token}
             for service in (started, doors):
                 watched.keep(service.watch(asyncio.Future()))
+            if feed:
+                watched.keep(feed(started))
+            # A token that the user chose may be a secret elsewhere too, so it is not printed.
+            link = (
+                doors.http
+                if settings.token or settings.oidc
+                else f"{doors.http}/login?token={token}"
+            )
+            print(f"The worklist is at {link}", flush=True)
         with replacing(addresses) as file:
             file.write(json.dumps(found).encode())
         note(f"The stack is up, and its addresses are in {addresses}. Ctrl-C stops it all.")
