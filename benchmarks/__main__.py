@@ -1,14 +1,15 @@
 """./run benchmark NAME. docs/benchmarks.md describes each one's method and data."""
 
 import argparse
+import sys
 from importlib import import_module
 
+NAMES = "accuracy trust speed stream scale growth doors worklist encoders chain serving faults soak"
+
 parser = argparse.ArgumentParser(prog="./run benchmark")
-names = parser.add_subparsers(required=True)
-for name in ("accuracy", "trust", "chain", "serving", "doors", "worklist"):
-    module = import_module(name)
-    benchmark = names.add_parser(name, help=module.__doc__)
-    module.options(benchmark)
-    benchmark.set_defaults(run=module.run)
-arguments = parser.parse_args()
-arguments.run(arguments)
+parser.add_argument("name", choices=NAMES.split())
+name = parser.parse_args(sys.argv[1:2]).name
+module = import_module(name)
+parser = argparse.ArgumentParser(prog=f"./run benchmark {name}", description=module.__doc__)
+module.options(parser)
+module.run(parser.parse_args(sys.argv[2:]))

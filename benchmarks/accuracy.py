@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from protocall.domain.catalogue import Catalogue, Entry
 from protocall.domain.precedents import LabelledOrder
 from protocall.evaluation.metrics import Scores
 from protocall.evaluation.trial import teach
+from protocall.indexing.embeddings import Embeddings
 from protocall.models.loading import load_encoder
 
 SETS = {
@@ -66,7 +68,8 @@ def ours(folds: list[Split], **settings: str) -> Scores:
 
 
 def retrained(folds: list[Split]) -> tuple[float, float]:
-    encoder = load_encoder(View(name="minilm", encoder="minilm"), shared=DiskCache())
+    encoder = load_encoder(View(name="minilm", encoder="minilm"), quantise=True)
+    embed = partial(Embeddings({}, [DiskCache()]).of, encoder)
     right: tuple[list[bool], list[bool]] = [], []
     for history, test, _ in folds:
         texts, asked = ([row.case.reason for row in rows] for rows in (history, test))
@@ -76,9 +79,9 @@ def retrained(folds: list[Split]) -> tuple[float, float]:
             TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True),
         )
         svm = make_pipeline(terms, LinearSVC()).fit(texts, labels)
-        regression = LogisticRegression(C=30, max_iter=2000).fit(encoder.encode(texts), labels)
+        regression = LogisticRegression(C=30, max_iter=2000).fit(embed(texts), labels)
         right[0].extend(svm.predict(asked) == truth)
-        right[1].extend(regression.predict(encoder.encode(asked)) == truth)
+        right[1].extend(regression.predict(embed(asked)) == truth)
     return float(np.mean(right[0])), float(np.mean(right[1]))
 
 

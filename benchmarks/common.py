@@ -42,7 +42,7 @@ def fresh(size: int) -> list[Order]:
 class DiskCache:
     def __init__(self) -> None:
         folder = platformdirs.user_cache_path("protocall", ensure_exists=True)
-        self._database = sqlite3.connect(folder / "benchmark-vectors.sqlite", timeout=60)
+        self._database = sqlite3.connect(folder / "benchmark-vectors.sqlite", timeout=60, check_same_thread=False)
         self._database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
@@ -52,6 +52,10 @@ class DiskCache:
     def put(self, vectors: Mapping[bytes, bytes]) -> None:
         with self._database:
             self._database.executemany("REPLACE INTO vectors VALUES (?, ?)", vectors.items())
+
+    def drop(self, keys: Sequence[bytes]) -> None:
+        with self._database:
+            self._database.executemany("DELETE FROM vectors WHERE key = ?", zip(keys))
 
 
 def data_option(parser: ArgumentParser) -> None:

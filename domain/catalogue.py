@@ -53,6 +53,11 @@ class Catalogue(Stored):
         return bool(self.entries) and not self.allows_unlisted
 
     @cached_property
+    def offered(self) -> set[str]:
+        """The folded names of the protocols that nothing has replaced."""
+        return {fold(entry.protocol) for entry in self.entries if not entry.replaced_by}
+
+    @cached_property
     def _by_name(self) -> dict[str, Entry]:
         by_code = {fold(entry.code): entry for entry in self.entries if entry.code}
         return by_code | {fold(entry.protocol): entry for entry in self.entries}

@@ -19,6 +19,8 @@ class Holds:
 
     def for_patient(self, order: Order, protocol: str | None) -> list[Hold]:
         """Known facts that may call for another protocol than the usual one."""
+        if not order.patient:
+            return []
         return [
             Hold(rule=rule, detail=detail)
             for rule, _, applies, detail in self._rules(order, self._entry(protocol))

@@ -85,5 +85,9 @@ class Precedent(OrderText, Stored):
         return bool(self.protocol) and not (expected or self.exception or self.imported)
 
     def outranks(self, standing: "Precedent | None") -> bool:
-        """The later date wins. Where there is no date to go by, the later arrival does."""
-        return not (standing and self.confirmed_at and self.confirmed_at < standing.when)
+        return not standing or outranks(self.when, standing.when)
+
+
+def outranks(when: datetime, standing: datetime) -> bool:
+    """The later date wins. Where there is no date to go by, the later arrival does."""
+    return when == UNDATED or when >= standing

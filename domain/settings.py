@@ -41,6 +41,7 @@ class ModelSettings(Options):
     views: list[View] = []  # noqa: RUF012
     window: PositiveInt | None = None
     exact_limit: Annotated[int, Field(ge=0)] = 12_000
+    cascade: bool = True
     neighbours: PositiveInt = 128
     winner: Winner = "top1"
     votes: PositiveInt = 10
@@ -75,6 +76,7 @@ class ClassifierSettings(ModelSettings):
 class Settings(ClassifierSettings):
     catalogue: Path | None = None
     device: str | None = None
+    quantise: bool = True
     escalate: Literal["unsure", "all"] = "unsure"
     training: TrainingSettings = TrainingSettings()
     augment_key: SecretStr | None = None

@@ -7,7 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from protocall.domain.records import Record
 
-CANDIDATES = 5
+CANDIDATES = CITATIONS = 5
 RETRIEVAL = "retrieval"
 Status = Literal["auto", "review", "abstain", "confirmed", "withdrawn"]
 OPEN = ("review", "abstain")

@@ -1,5 +1,8 @@
 """Views: a field or a prompt over fields, through an encoder. Presets are sets of them."""
 
+from collections.abc import Callable
+from functools import cache
+from operator import itemgetter
 from string import Formatter
 from typing import Any, Literal, Self
 
@@ -40,22 +43,33 @@ class View(Options):
 
     @property
     def fields(self) -> set[str]:
-        named = {name for _, name, _, _ in Formatter().parse(self.prompt) if name is not None}
-        return {"reason" if name == "text" else name for name in named}
+        return _fields(self.prompt)
 
     def applies_to(self, present: set[str]) -> bool:
         return self.fields <= present if self.needs_all_fields else bool(self.fields & present)
 
     def render(self, cases: list[Case]) -> list[str]:
         """The text to encode for each case. It is empty where the view does not apply."""
-        places = [Case._fields.index(field) for field in self.fields]
-        enough = all if self.needs_all_fields else any
-        return [
-            self.prompt.format(text=case.reason, **case._asdict())
-            if enough(case[place] for place in places)
-            else ""
-            for case in cases
-        ]
+        return _renderer(self.prompt, self.needs_all_fields)(cases)
+
+
+def _fields(prompt: str) -> set[str]:
+    named = {name for _, name, _, _ in Formatter().parse(prompt) if name is not None}
+    return {"reason" if name == "text" else name for name in named}
+
+
+@cache
+def _renderer(prompt: str, needs_all_fields: bool) -> Callable[[list[Case]], list[str]]:
+    places = [Case._fields.index(field) for field in _fields(prompt)]
+    if prompt == f"{{{Case._fields[places[0]]}}}":
+        return lambda cases: list(map(itemgetter(*places), cases))
+    enough, wanted = all if needs_all_fields else any, itemgetter(*places, *places)
+    return lambda cases: [
+        prompt.format(text=case[0], reason=case[0], procedure=case[1])
+        if enough(wanted(case))
+        else ""
+        for case in cases
+    ]
 
 
 def _on_each_field(*encoders: str) -> list[View]:

@@ -41,7 +41,7 @@ class Answer:
 
 class Pipeline(Protocol):
     def prepare(self, orders: Sequence[Order]) -> None:
-        """These orders are coming. Embedding them now in one batch changes no answer."""
+        """These orders will be learnt. Embedding them now in one batch changes no answer."""
 
     def suggest(self, orders: Sequence[Order]) -> list[Suggestion]: ...
 
@@ -94,7 +94,7 @@ def run(
     orders = [Order(**{name: getattr(row, name) for name in Order.model_fields}) for row in rows]
     with tqdm(total=len(rows), desc="Suggesting", unit=" orders", leave=False) as bar:
         for start in range(0, len(rows), step):
-            if start % CHUNK < step:
+            if learn_every and start % CHUNK < step:
                 pipeline.prepare(orders[start : start + CHUNK])
             batch = slice(start, start + step)
             pairs = list(zip(rows[batch], pipeline.suggest(orders[batch]), strict=True))

@@ -12,7 +12,7 @@ from protocall.domain.views import View
 from protocall.evaluation.metrics import Scores
 from protocall.evaluation.trial import held_out, teach
 from protocall.indexing.classifier import Classifier
-from protocall.models.loading import uncached_encoder
+from protocall.models.loading import load_encoder
 
 MOST_ROWS = 2000
 TIMED_ROWS = 256
@@ -46,7 +46,7 @@ def appraise(classifier: Classifier, history: Sequence[LabelledOrder]) -> tuple[
 
     def cost(view: View) -> float:
         encoder, cases = (
-            uncached_encoder(view, classifier.settings.device),
+            load_encoder(view, classifier.settings.device, classifier.settings.quantise),
             [row.case for row in rows[:TIMED_ROWS]],
         )
         start = time.perf_counter()

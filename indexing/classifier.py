@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -17,18 +18,22 @@ from protocall.domain.orders import Order
 from protocall.domain.precedents import LabelledOrder, Precedent
 from protocall.domain.records import digest
 from protocall.domain.settings import ClassifierSettings, ModelSettings, Settings
-from protocall.domain.suggestions import CANDIDATES, Candidate, Suggestion
+from protocall.domain.suggestions import Candidate, Suggestion
 from protocall.ehr.catalogue import read_catalogue
 from protocall.indexing import fitting, snapshot
+from protocall.indexing.core import drawn
 from protocall.indexing.embeddings import Embeddings
-from protocall.indexing.history import History
+from protocall.indexing.history import History, Lesson
+from protocall.indexing.hurry import HURRY
 from protocall.indexing.parameters import Parameters
 from protocall.indexing.scorer import Scorer
 from protocall.indexing.suggesting import Suggester
-from protocall.models.cache import VectorCache
+from protocall.models.cache import PROCESS_CACHE, VectorCache
 from protocall.models.loading import load_encoder
 
+MOST_LITTER = 0.25
 Row = Mapping[str, Any]
+Learnable = Row | LabelledOrder | Precedent | Lesson
 Given = TypeVar("Given")
 Parsed = TypeVar("Parsed")
 
@@ -57,34 +62,29 @@ class Classifier:
         self.holds = Holds(self.settings.holds, catalogue)
         self._cache, self._refits = cache, refits
         self._history = History(catalogue, self.settings.window)
-        self._embeddings = [
-            Embeddings(view, load_encoder(view, self.settings.device, cache))
-            for view in self.settings.chosen_views
-        ]
+        device, quantise = self.settings.device, self.settings.quantise
+        encoders = {
+            view: load_encoder(view, device, quantise) for view in self.settings.chosen_views
+        }
+        self.embeddings = Embeddings(encoders, [PROCESS_CACHE, *([cache] if cache else [])])
         self._sequence = count(1)
         self._parameters: Parameters | None = None
         self._scorer: Scorer | None = None
         self._suggester: Suggester | None = None
         self._lock = threading.RLock()
-        encoders = [each.encoder.identity for each in self._embeddings]
-        inputs = [self.settings.only(ModelSettings), encoders, catalogue.model_dump()]
+        identities = [encoder.identity for encoder in encoders.values()]
+        inputs = [self.settings.only(ModelSettings), identities, catalogue.model_dump()]
         self.fingerprint = digest(orjson.dumps(inputs))
 
     def __len__(self) -> int:
         """The number of precedents, exceptions included."""
         with self._lock:
-            return sum(each.protocol is not None for each in self._history.records.values())
+            return sum(bool(each.protocol) for each in self._history.records.values())
 
-    def learn(self, rows: Iterable[Row | LabelledOrder | Precedent]) -> None:
+    def learn(self, rows: Iterable[Learnable]) -> None:
         """Add precedents, or replace those with the same ids. One bad row and none is learnt."""
         with self._lock:
-            precedents = _each(rows, self._precedent)
-            self._suggester = None
-            for precedent in precedents:
-                self._history.put(precedent)
-            cases = [each.case for each in precedents if each.case in self._history.lessons]
-            for each in self._embeddings:
-                each.keep(each.view.render(cases))
+            self._take(_each(rows, self._lesson))
 
     def forget(self, order_ids: Iterable[str]) -> None:
         """An id that was never learnt is no error."""
@@ -99,7 +99,9 @@ class Classifier:
         """One suggestion per order, in the same order."""
         parsed = _each(orders, Order.parse)
         with self._lock:
-            answers = iter(self._suggesting().suggest([o for o in parsed if o.action != "cancel"]))
+            suggester = self._suggesting()
+            with HURRY if len(parsed) > 1 else nullcontext():
+                answers = iter(suggester.suggest([o for o in parsed if o.action != "cancel"]))
         return [
             Suggestion(order_id=order.order_id, status="withdrawn")
             if order.action == "cancel"
@@ -124,7 +126,7 @@ class Classifier:
         with self._lock:
             self._reset()
             self._scorer = fitting.fit(
-                self._history, self._embeddings, self.settings, self.fingerprint
+                self._history, self.embeddings, self.settings, self.fingerprint
             )
             self._parameters = self._scorer.parameters
             return self._parameters
@@ -149,23 +151,30 @@ class Classifier:
             fitted = self._parameters
             return not fitted or fitted.basis.is_outgrown(self._history, self.settings.exact_limit)
 
+    @property
+    def needs_rebuild(self) -> bool:
+        """Its indices will soon be made afresh, which a fork can do without holding up answers."""
+        with self._lock:
+            return self._scorer is not None and self._scorer.corpus.litter > MOST_LITTER / 2
+
     def precedent(self, order_id: str) -> Precedent | None:
         """The standing record for an order, which may be a retraction."""
         with self._lock:
-            return self._history.records.get(order_id)
+            lesson = self._history.records.get(order_id)
+        return lesson.precedent if lesson else None
 
     def held_out(self, size: int) -> list[tuple[Precedent, list[Candidate]]]:
         """Answer the precedents of up to `size` cases, each without any precedent of its case."""
         with self._lock:
             scorer, history = self._current(), self._history
-            rows = scorer.corpus.sample(size)
+            cases = drawn(history, size)
             return [
                 (
-                    precedent,
+                    lesson.precedent,
                     [Candidate(protocol=history.spelling(k), probability=p) for k, p in best],
                 )
-                for row, best in zip(rows, scorer.held_out(rows, CANDIDATES), strict=True)
-                for precedent in scorer.corpus.lessons(row)
+                for case, (best, _, _) in zip(cases, scorer.held_out(cases), strict=True)
+                for lesson in reversed(history.lessons[case])
             ]
 
     def doubts(self) -> list[Doubt]:
@@ -175,84 +184,89 @@ class Classifier:
 
     def embed(self, orders: Iterable[Order]) -> None:
         """Warm the cache in one batch, for orders that will come one at a time."""
-        cases = [order.case for order in orders]
-        with self._lock:
-            for each in self._embeddings:
-                if not each.encoder.sparse:
-                    each.of(each.view.render(cases))
+        self.embeddings.warm(order.case for order in orders)
 
-    def fork(self, catalogue: Catalogue | None = None, **options: Any) -> "Classifier":
-        """An independent classifier with the same precedents and no parameters yet."""
+    def fork(
+        self, catalogue: Catalogue | None = None, sheds: bool = False, **options: Any
+    ) -> "Classifier":
+        """An independent classifier with the same precedents and no parameters yet.
+
+        With `sheds`, it leaves out the records that are more than two windows old.
+        """
         catalogue = self.catalogue if catalogue is None else catalogue
         fork = Classifier(
             self.settings, catalogue=catalogue, cache=self._cache, refits=self._refits, **options
         )
         with self._lock:
-            records, kept = list(self._history.records.values()), {e.view: e for e in self._lean()}
-        fork._embeddings = [kept.get(each.view, each) for each in fork._embeddings]
+            records, timeline = list(self._history.records.values()), self._history.timeline
+            fork.embeddings.kept = self.embeddings.kept.copy()
+            if sheds and (window := self.settings.window) and len(timeline) > 2 * window:
+                oldest = timeline[-2 * window].when
+                records = [each for each in records if each.when >= oldest]
         fork._restore(records)
         return fork
 
     def save(self, folder: Path | str) -> None:
         with self._lock:
-            history, settings = self._history, self.settings.only(ClassifierSettings)
-            precedents = [history.records[order_id] for order_id in sorted(history.records)]
-            snapshot.write(
-                Path(folder),
-                settings,
-                self.catalogue,
-                precedents,
-                self.parameters,
-                self._embeddings,
-                sorted(history.lessons),
-            )
+            parameters, records = self.parameters, self._history.records
+            self.embeddings.keep_only(self._history.lessons)
+            settings = self.settings.only(ClassifierSettings)
+            snapshot.Snapshot(
+                snapshot.Manifest(settings=settings, catalogue=self.catalogue),
+                (records[order_id].precedent for order_id in sorted(records)),
+                parameters,
+                self.embeddings.kept,
+            ).write(Path(folder))
 
     @classmethod
     def load(cls, folder: Path | str, **options: Any) -> Self:
         """Open a snapshot under its own settings, with any options given on top."""
-        saved = snapshot.read(Path(folder))
+        with snapshot.opened(Path(folder)) as saved:
+            lessons = list(map(Lesson.of, saved.precedents))
         options.setdefault("catalogue", saved.manifest.catalogue)
         classifier = cls(Settings().changed(**saved.manifest.settings), **options)
-        for each in classifier._embeddings:
-            saved.restore(each)
-        classifier._restore(saved.precedents)
+        classifier.embeddings.kept.update(saved.vectors)
+        classifier._restore(lessons)
         if saved.parameters.fingerprint == classifier.fingerprint:
             classifier.adopt(saved.parameters)
         return classifier
 
-    def _precedent(self, row: Row | LabelledOrder | Precedent) -> Precedent:
-        if isinstance(row, Precedent):
+    def _lesson(self, row: Learnable) -> Lesson:
+        if isinstance(row, Lesson):
             return row
-        return self.holds.precedent(LabelledOrder.parse(row), next(self._sequence))
+        if not isinstance(row, Precedent):
+            row = self.holds.precedent(LabelledOrder.parse(row), next(self._sequence))
+        return Lesson.of(row)
 
-    def _restore(self, precedents: list[Precedent]) -> None:
-        self.learn(precedents)
-        self._sequence = count(max((each.sequence for each in precedents), default=0) + 1)
+    def _take(self, lessons: list[Lesson]) -> None:
+        self._suggester = None
+        for lesson in lessons:
+            self._history.put(lesson)
+        self.embeddings.keep(each.case for each in lessons if each.case in self._history.lessons)
 
-    def _lean(self) -> list[Embeddings]:
-        cases = list(self._history.lessons)
-        return [each.only(each.view.render(cases)) for each in self._embeddings]
+    def _restore(self, lessons: list[Lesson]) -> None:
+        self._take(lessons)
+        self._sequence = count(max((each.sequence for each in lessons), default=0) + 1)
 
     def _reset(self) -> None:
         """Drop the indices, and with them every vector of a forgotten text."""
-        self._scorer = self._suggester = None
-        self._embeddings = self._lean()
+        self._scorer = self._suggester = self._history.changed = None
+        self.embeddings.keep_only(self._history.lessons)
 
     def _suggesting(self) -> Suggester:
-        scorer = self._current()
-        self._suggester = self._suggester or Suggester(scorer, self.settings, self.holds)
+        self._suggester = self._suggester or Suggester(self._current(), self.settings, self.holds)
         return self._suggester
 
     def _current(self) -> Scorer:
         if self._parameters is None or (self._refits and self.needs_refit):
             self.refit()
-        elif self._scorer and self._scorer.corpus.is_littered:
+        elif self._scorer and self._scorer.corpus.litter > MOST_LITTER:
             self._reset()
         assert self._parameters is not None
         # Taken out first: an interrupted update must not leave half of it in place.
         scorer, self._scorer = self._scorer, None
         scorer = scorer or fitting.build(
-            self._history, self._embeddings, self.settings, self._parameters
+            self._history, self.embeddings, self.settings, self._parameters
         )
         scorer.catch_up()
         self._scorer = scorer

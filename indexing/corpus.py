@@ -1,45 +1,29 @@
 """The history as arrays: one row per distinct case, and one per protocol's name.
 
 Exact repeats share a row, so they neither crowd out other neighbours nor vouch for each other
-when a row is held out.
+when a row is held out. Given a core, only its cases get rows, and all go in the archive.
 """
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from protocall.domain.orders import Case
-from protocall.domain.precedents import UNDATED, Precedent
+from protocall.domain.precedents import UNDATED
 from protocall.domain.records import fold
 from protocall.indexing import changepoint
+from protocall.indexing.archive import Archive
+from protocall.indexing.core import Core, lot
 from protocall.indexing.growing import Growing
-from protocall.indexing.history import History
-from protocall.indexing.view_index import Probe, ViewIndex
+from protocall.indexing.history import History, Lesson
+from protocall.indexing.view_index import Query, ViewIndex
 from protocall.models.encoder import Array
 
 RECENT = 32
 ODDS = 250
-
-
-def lot(case: Case) -> float:
-    """A number in [0, 1) that orders cases at random, the same way on every worker."""
-    digest = hashlib.blake2b("\n".join(case).encode(), digest_size=6).digest()
-    return int.from_bytes(digest) / 2**48
-
-
-@dataclass(frozen=True)
-class Query:
-    probes: list[Probe]
-    without: Array
-    """For each query, a row to answer without, or -1."""
-
-    def __len__(self) -> int:
-        return len(self.without)
-
-    def __getitem__(self, queries: slice) -> "Query":
-        return Query([probe[queries] for probe in self.probes], self.without[queries])
+MIXED = -1
 
 
 @dataclass
@@ -50,20 +34,25 @@ class Change:
 
 
 class Corpus:
-    def __init__(self, history: History, views: list[ViewIndex], name_all: bool) -> None:
+    def __init__(
+        self, history: History, views: list[ViewIndex], name_all: bool, core: Core | None
+    ) -> None:
         """Catalogued protocols always get a row for their name; with `name_all`, all do."""
-        self.history, self.views, self._name_all = history, views, name_all
+        self.history, self.views, self._name_all, self._core = history, views, name_all, core
+        self.archive = Archive() if core else None
         self.row_of: dict[Case, int] = {}
         self.cases: list[Case | None] = []
         self.protocols: list[str] = []
-        self._columns: dict[str, int] = {}
+        self.columns: dict[str, int] = {}
         self.name_rows = np.zeros(0, np.int64)
         self.known = np.zeros(0, bool)
         self.support = np.zeros(0)
         """Per protocol, the sum of its shares in rows of cases."""
-        self._live, self._lots = Growing(bool), Growing(np.float64)
+        self._live, self._lots, self._sole = Growing(bool), Growing(np.float64), Growing(np.int64)
         self._shares, self._repeats = Growing(np.float32, 0), Growing(np.int64)
-        self._times, self._labels = Growing(np.float64, RECENT), Growing(np.int32, RECENT)
+        self._times, self._labels = Growing(np.float64, RECENT), Growing(np.int64, RECENT)
+        self._recent: set[Case] = set()
+        self._tallies: dict[Case, tuple[dict[int, float], int]] = {}
         self._sync(history.lessons)
 
     def __len__(self) -> int:
@@ -83,75 +72,122 @@ class Corpus:
         return self._shares.values
 
     @property
+    def sole(self) -> Array:
+        """The column of each row's only protocol, or MIXED."""
+        return self._sole.values
+
+    @property
     def repeats(self) -> Array:
         """How many labels those fractions rest on. It is 0 for a name."""
         return self._repeats.values
 
-    def recent(self, rows: Array) -> tuple[Array, Array]:
-        """The times and labels of each row's latest precedents. Labels are padded with -1."""
-        return self._times.values[rows], self._labels.values[rows]
+    @cached_property
+    def by_lot(self) -> Array:
+        """The live rows."""
+        [rows] = np.nonzero(self.live)
+        return np.asarray(rows[np.argsort(self.lots[rows])])
+
+    @cached_property
+    def timeline(self) -> tuple[Array, Array, Array]:
+        """The time, label and row of each row's latest precedents, latest first."""
+        counts = np.minimum((self._labels.values >= 0).sum(1), RECENT)[self.by_lot]
+        rows = np.repeat(self.by_lot, counts)
+        places = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+        times = self._times.values[rows, places]
+        order = np.argsort(-times, kind="stable")
+        return times[order], self._labels.values[rows, places][order], rows[order]
 
     @property
-    def is_littered(self) -> bool:
-        return len(self) - int(self.live.sum()) > len(self.row_of) // 4 + 64
+    def litter(self) -> float:
+        """Dead rows, as a share of the live."""
+        return (len(self) - len(self.by_lot)) / (len(self.row_of) + 256)
 
-    def lessons(self, row: int) -> list[Precedent]:
-        """A row's precedents, latest first. A name has none."""
-        case = self.cases[row]
-        lessons = self.history.lessons[case].values() if case else ()
-        return sorted(lessons, key=lambda each: (each.when, each.order_id), reverse=True)
+    def tally(self, case: Case) -> tuple[dict[int, float], int]:
+        """Any learnt case's `shares`, by column, and its `repeats`."""
+        lessons = self.history.lessons[case]
+        if len(lessons) == 1:
+            return {self._column(lessons[0]): 1.0}, 1
+        if case not in self._tallies:
+            times, labels = self._series(lessons)
+            if (new := changepoint.newcomer(labels)) >= 0:
+                labels = labels[: changepoint.run_length(times, labels == new, ODDS) or None]
+            columns, counts = (each.tolist() for each in np.unique(labels, return_counts=True))
+            shares = {c: count / len(labels) for c, count in zip(columns, counts, strict=True)}
+            self._tallies[case] = shares, len(labels)
+        return self._tallies[case]
+
+    def labels_of(self, cases: Collection[Case]) -> tuple[Array, Array]:
+        """The same for many, as arrays."""
+        shares, repeats = np.zeros((len(cases), len(self.protocols))), np.zeros(len(cases))
+        for place, case in enumerate(cases):
+            own, repeats[place] = self.tally(case)
+            shares[place, list(own)] = list(own.values())
+        return shares, repeats
 
     def sample(self, size: int) -> Array:
-        [rows] = np.nonzero(self.repeats)
-        return np.asarray(rows[np.argsort(self.lots[rows])[:size]])
+        return np.asarray(self.by_lot[self.repeats[self.by_lot] > 0][:size])
 
-    def query(self, cases: list[Case], without: Array) -> Query:
-        return Query([view.probe(cases) for view in self.views], without)
+    def cases_at(self, rows: Array) -> list[Case]:
+        return [case for row in rows.tolist() if (case := self.cases[row])]
 
-    def query_rows(self, rows: Array) -> Query:
-        return Query([view.probe_rows(rows) for view in self.views], rows)
+    def ranked(self, rows: Array, scores: Array) -> Array:
+        """The places of the scores, best first. Lots break ties, so arrival order cannot."""
+        return np.lexsort([self.lots[rows], -scores])
 
-    def ranked(self, rows: Array, scores: Array, count: int) -> Array:
-        """The places of the best scores, best first. Lots break ties, so arrival order cannot."""
-        keys = -(scores.astype(np.float64) + 1e-9 * self.lots[rows])
-        best = np.argpartition(keys, count)[:count] if len(keys) > count else np.arange(len(keys))
-        return np.asarray(best[np.argsort(keys[best])])
+    def query(self, cases: list[Case], held_out: bool) -> Query:
+        without = [self.row_of.get(case, -1) if held_out else -1 for case in cases]
+        return Query(np.array(without, np.int64), cases)
 
     def catch_up(self) -> Change:
-        return self._sync(self.history.changed)
+        return self._sync(self.history.changed or ())
 
-    def _sync(self, changed: Iterable[Case]) -> Change:
-        cases = sorted(changed, key=lot)
-        self.history.changed = set()
-        change = Change()
+    def _sync(self, changed: Collection[Case]) -> Change:
+        history, change = self.history, Change()
+        history.changed = set()
+        for stale in ("by_lot", "timeline"):
+            vars(self).pop(stale, None)
+        for case in self._tallies.keys() & changed if self._tallies else ():
+            del self._tallies[case]
         self._sync_protocols(change)
-        self._add(
-            [case for case in cases if case in self.history.lessons and case not in self.row_of],
-            change,
-        )
-        for case in cases:
-            if (row := self.row_of.get(case)) is None:
-                continue
-            self.support -= self.shares[row]
-            if case in self.history.lessons:
-                change.relabelled += [row] if self.repeats[row] else []
-                self._label(row)
-                self.support += self.shares[row]
-            else:
-                change.removed.append(self.row_of.pop(case))
+        wanted, unwanted = self._sort_out(changed)
+        new = [case for case in wanted if case not in self.row_of]
+        for case, row in zip(new, self._append(new, change), strict=True):
+            self.row_of[case], self.cases[row] = row, case
+        for case in wanted:
+            row = self.row_of[case]
+            change.relabelled += [row] if self.repeats[row] else []
+            self._label(row, case)
+        change.removed += [self.row_of.pop(case) for case in unwanted]
         for row in change.removed:
+            self.support -= self.shares[row] * bool(self.repeats[row])
             self.cases[row], self.live[row], self.shares[row], self.repeats[row] = None, False, 0, 0
-        for view in self.views:
+        for view in self.views if change.removed else ():
             view.release(change.removed)
         return change
 
+    def _sort_out(self, changed: Iterable[Case]) -> tuple[list[Case], list[Case]]:
+        """The cases whose rows must be made or renewed, and those whose rows must go."""
+        history, core = self.history, self._core
+        if core and self.archive:
+            self.archive.sync(changed, history.lessons)
+            before, self._recent = self._recent, core.recent(history)
+            changed = [*changed, *(before ^ self._recent)]
+        wanted, unwanted = set(), set()
+        for case in changed:
+            if case in history.lessons and (
+                not core or case in self._recent or core.draws(history, case)
+            ):
+                wanted.add(case)
+            elif case in self.row_of:
+                unwanted.add(case)
+        return sorted(wanted, key=lot), sorted(unwanted, key=lot)
+
     def _sync_protocols(self, change: Change) -> None:
         catalogue = self.history.catalogue
-        offered = {fold(entry.protocol) for entry in catalogue.entries if not entry.replaced_by}
-        known = offered | self.history.protocols
-        if new := sorted(known - self._columns.keys()):
+        known = catalogue.offered | self.history.protocols
+        if new := sorted(known - self.columns.keys()):
             self.protocols += new
-            self._columns = {protocol: column for column, protocol in enumerate(self.protocols)}
+            self.columns = {protocol: column for column, protocol in enumerate(self.protocols)}
             self._shares.resize(len(self), len(self.protocols))
             self.support = np.pad(self.support, (0, len(new)))
             self.name_rows = np.pad(self.name_rows, (0, len(new)), constant_values=-1)
@@ -164,6 +200,7 @@ class Corpus:
             [self._name(self.protocols[c]) for c in unnamed], change
         )
         self.shares[self.name_rows[unnamed], unnamed] = 1
+        self.sole[self.name_rows[unnamed]] = unnamed
 
     def _name(self, protocol: str) -> Case:
         entry = self.history.catalogue.find(protocol)
@@ -171,10 +208,6 @@ class Corpus:
         return Case(
             f"{name}: {fold(entry.description)}" if entry and entry.description else name, name
         )
-
-    def _add(self, cases: list[Case], change: Change) -> None:
-        for case, row in zip(cases, self._append(cases, change), strict=True):
-            self.row_of[case], self.cases[row] = row, case
 
     def _append(self, cases: list[Case], change: Change) -> range:
         rows = range(len(self), len(self) + len(cases))
@@ -185,19 +218,27 @@ class Corpus:
             self._live.append(np.ones(len(cases), bool))
             self._lots.append(np.array([lot(case) for case in cases]))
             self._labels.append(np.full((len(cases), RECENT), -1))
-            for column in (self._shares, self._repeats, self._times):
+            for column in (self._shares, self._sole, self._repeats, self._times):
                 column.resize(len(self))
             change.added += rows
         return rows
 
-    def _label(self, row: int) -> None:
-        series = self.lessons(row)
-        times = np.array([(each.when - UNDATED).total_seconds() for each in series])
-        labels = np.array([self._columns[self.history.protocol(each.protocol)] for each in series])
+    def _label(self, row: int, case: Case) -> None:
+        times, labels = self._series(self.history.lessons[case][-RECENT:])
         self._labels.values[row] = -1
-        self._labels.values[row, : len(labels)] = labels[:RECENT]
-        self._times.values[row, : len(times)] = times[:RECENT]
-        if (new := changepoint.newcomer(labels)) >= 0:
-            labels = labels[: changepoint.run_length(times, labels == new, ODDS) or None]
-        self.repeats[row] = len(labels)
-        self.shares[row] = np.bincount(labels, minlength=len(self.protocols)) / len(labels)
+        self._labels.values[row, : len(labels)] = labels
+        self._times.values[row, : len(times)] = times
+        shares, self.repeats[row] = self.tally(case)
+        self.support -= self.shares[row]
+        self.shares[row] = 0
+        self.shares[row, list(shares)] = list(shares.values())
+        self.support += self.shares[row]
+        self.sole[row] = min(shares) if len(shares) == 1 else MIXED
+
+    def _series(self, lessons: list[Lesson]) -> tuple[Array, Array]:
+        """Their times and labels, latest first."""
+        times = [(each.when - UNDATED).total_seconds() for each in reversed(lessons)]
+        return np.array(times), np.array([self._column(each) for each in reversed(lessons)])
+
+    def _column(self, lesson: Lesson) -> int:
+        return self.columns[self.history.protocol(lesson.protocol)]

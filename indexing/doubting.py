@@ -9,20 +9,20 @@ SURE = 0.6
 
 
 def find_doubts(scorer: Scorer) -> list[Doubt]:
-    corpus, history, doubts = scorer.corpus, scorer.corpus.history, []
-    rows = scorer.suspects()[:EXAMINED]
-    for row, best in zip(rows, scorer.held_out(rows, 1), strict=True):
-        for instead, probability in best:
+    history, doubts = scorer.corpus.history, []
+    cases = scorer.corpus.cases_at(scorer.suspects()[:EXAMINED])
+    for case, scored in zip(cases, scorer.held_out(cases), strict=True):
+        for instead, probability in scored.candidates[:1]:
             doubts += [
                 Doubt(
                     order_id=each.order_id,
-                    protocol=each.protocol or "",
+                    protocol=each.protocol,
                     instead=history.spelling(instead),
                     probability=round(probability, 2),
                 )
-                for each in corpus.lessons(row)[:5]
+                for each in history.lessons[case][-5:]
                 if probability >= SURE
                 and history.protocol(each.protocol) != instead
-                and not each.checked
+                and not each.precedent.checked
             ]
     return sorted(doubts, key=lambda doubt: (-doubt.probability, doubt.order_id))[:MOST]

@@ -1,54 +1,90 @@
-"""One view's texts with their vectors, as the encoder gave them, so a refit encodes nothing."""
+"""Every view's vectors, as its encoder gives them. Precedents' are kept, so a refit encodes none.
 
-from collections.abc import Iterable, Sequence
+A vector's key is a hash of its text and its encoder's identity, so two models' never mix.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
-from scipy import sparse
 
+from protocall.domain.orders import Case
 from protocall.domain.views import View
-from protocall.indexing.growing import GrowingVectors
-from protocall.models.encoder import Encoder, Vectors
+from protocall.models.cache import VectorCache
+from protocall.models.encoder import Encoder, Vectors, unit
+
+KEY_BYTES = 16
+BLOCK = 2048
+Wanted = dict[Encoder, dict[bytes, str]]
 
 
 class Embeddings:
-    def __init__(self, view: View, encoder: Encoder) -> None:
-        self.view, self.encoder = view, encoder
-        self._places: dict[str, int] = {}
-        self._vectors = GrowingVectors(encoder.dimension, encoder.sparse)
-        # An order that lacks the view's fields has the empty text, and a zero vector.
-        blank = np.zeros((1, encoder.dimension), np.float32)
-        self.restore([""], sparse.csr_array(blank) if encoder.sparse else blank)
+    def __init__(self, encoders: Mapping[View, Encoder], caches: Sequence[VectorCache]) -> None:
+        self.encoders, self._caches = encoders, caches
+        self.kept: dict[bytes, bytes] = {}
 
-    def __len__(self) -> int:
-        return len(self._places)
+    def of(self, encoder: Encoder, texts: Sequence[str]) -> Vectors:
+        """An order that lacks a view's fields has the empty text, and a zero vector."""
+        if not encoder.stored_as:
+            return encoder.encode(texts)
+        keys = _keys(encoder, texts)
+        found = self._fetch(encoder, {k: text for k, text in zip(keys, texts, strict=True) if text})
+        blank = np.zeros(encoder.dimension, encoder.stored_as).tobytes()
+        stored = np.frombuffer(b"".join([found.get(k, blank) for k in keys]), encoder.stored_as)
+        return unit(stored.reshape(len(keys), encoder.dimension).astype(np.float32))
 
-    def keep(self, texts: Iterable[str]) -> None:
-        if new := self._unknown(texts):
-            self.restore(new, self.encoder.encode(new))
+    def warm(self, cases: Iterable[Case]) -> None:
+        """Encode for all views at once, which makes larger batches."""
+        for encoder, texts in self._wanted(cases):
+            self._fetch(encoder, texts)
 
-    def restore(self, texts: Sequence[str], vectors: Vectors) -> None:
-        self._places.update(zip(texts, range(len(self), len(self) + len(texts)), strict=True))
-        self._vectors.append(vectors)
+    def keep(self, cases: Iterable[Case]) -> None:
+        for encoder, texts in self._wanted(cases):
+            self.kept |= self._fetch(encoder, texts)
 
-    def of(self, texts: Sequence[str]) -> Vectors:
-        """The vectors of any texts. Those not kept are encoded, and still not kept."""
-        kept = [text for text in dict.fromkeys(texts) if text in self._places]
-        vectors = self._vectors.values[np.array([self._places[text] for text in kept], int)]
-        if new := self._unknown(texts):
-            stack = sparse.vstack if self.encoder.sparse else np.vstack
-            vectors = (
-                stack([vectors, self.encoder.encode(new)]) if kept else self.encoder.encode(new)
-            )
-        places = {text: place for place, text in enumerate(kept + new)}
-        order = [places[text] for text in texts]
-        return vectors if order == list(range(len(places))) else vectors[np.array(order)]
+    def keep_only(self, cases: Iterable[Case]) -> None:
+        kept: dict[bytes, bytes] = {}
+        for encoder, texts in self._wanted(cases):
+            kept |= self._fetch(encoder, texts)
+        self.kept = kept
 
-    def only(self, texts: Iterable[str]) -> "Embeddings":
-        """A copy that holds these texts and no others."""
-        copy = Embeddings(self.view, self.encoder)
-        wanted = copy._unknown(texts)
-        copy.restore(wanted, self.of(wanted))
-        return copy
+    def uncache(self, cases: Iterable[Case]) -> None:
+        for _, texts in self._wanted(cases):
+            for cache in self._caches:
+                cache.drop(list(texts))
 
-    def _unknown(self, texts: Iterable[str]) -> list[str]:
-        return [text for text in dict.fromkeys(texts) if text not in self._places]
+    def _wanted(self, cases: Iterable[Case]) -> Iterator[tuple[Encoder, dict[bytes, str]]]:
+        remaining = iter(cases)
+        while block := list(islice(remaining, BLOCK)):
+            wanted: Wanted = defaultdict(dict)
+            for view, encoder in self.encoders.items():
+                if encoder.stored_as:
+                    texts = [text for text in dict.fromkeys(view.render(block)) if text]
+                    wanted[encoder].update(zip(_keys(encoder, texts), texts, strict=True))
+            yield from wanted.items()
+
+    def _fetch(self, encoder: Encoder, texts: dict[bytes, str]) -> dict[bytes, bytes]:
+        found = {key: vector for key in texts if (vector := self.kept.get(key))}
+        missed: list[tuple[VectorCache, list[bytes]]] = []
+        for cache in self._caches:
+            if keys := [key for key in texts if key not in found]:
+                found |= {k: v for k, v in zip(keys, cache.get(keys), strict=True) if v}
+                missed.append((cache, [key for key in keys if key not in found]))
+        if keys := [key for key in texts if key not in found]:
+            vectors = np.asarray(encoder.encode([texts[key] for key in keys]))
+            if encoder.stored_as == "i1":
+                vectors = np.rint(127 * vectors / np.abs(vectors).max(1, keepdims=True))
+            found |= zip(keys, map(bytes, vectors.astype(encoder.stored_as)), strict=True)
+        for cache, keys in missed:
+            if keys:
+                cache.put({key: found[key] for key in keys})
+        return found
+
+
+def _keys(encoder: Encoder, texts: Iterable[str]) -> list[bytes]:
+    return [
+        hashlib.sha256(f"{encoder.identity}\n{text}".encode()).digest()[:KEY_BYTES]
+        for text in texts
+    ]

@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.sparse import csr_array
 
 from protocall.models.encoder import Array, Vectors
+from protocall.models.sparse import Sparse
 
 
 class Growing:
@@ -30,26 +30,24 @@ class Growing:
 
 
 class GrowingVectors:
-    """Dense or sparse rows."""
+    """Dense or sparse rows, like the example."""
 
-    def __init__(self, dimension: int, sparse: bool) -> None:
-        self.dimension, self.sparse = dimension, sparse
-        self._data = Growing(np.float32) if sparse else Growing(np.float32, dimension)
-        self._columns, self._starts = Growing(np.int32), Growing(np.int32)
+    def __init__(self, example: Vectors) -> None:
+        self._is_sparse = isinstance(example, Sparse)
+        self._data = Growing(np.float32, *([] if self._is_sparse else example.shape[1:]))
+        self._terms, self._starts = Growing(np.int32), Growing(np.int64)
         self._starts.resize(1)
 
     def __len__(self) -> int:
-        return len(self._starts) - 1 if self.sparse else len(self._data)
+        return len(self._starts) - 1 if self._is_sparse else len(self._data)
 
     def append(self, vectors: Vectors) -> None:
-        if self.sparse:
-            self._starts.append(vectors.indptr[1:] + len(self._data))  # type: ignore[union-attr]
-            self._columns.append(vectors.indices)  # type: ignore[union-attr]
-        self._data.append(np.asarray(vectors.data))
+        if isinstance(vectors, Sparse):
+            self._starts.append(vectors.starts[1:] + len(self._data))
+            self._terms.append(vectors.terms)
+        self._data.append(vectors.values if isinstance(vectors, Sparse) else vectors)
 
     @property
     def values(self) -> Vectors:
-        if not self.sparse:
-            return self._data.values
-        parts = self._data.values, self._columns.values, self._starts.values
-        return csr_array(parts, (len(self), self.dimension))
+        data = self._data.values
+        return Sparse(self._starts.values, self._terms.values, data) if self._is_sparse else data

@@ -8,6 +8,7 @@ from protocall.domain.records import Moment, Record, Stored, digest
 from protocall.indexing.aggregators.base import Tuning
 from protocall.indexing.automation import Outcome
 from protocall.indexing.calibration import Calibration
+from protocall.indexing.core import Core
 from protocall.indexing.history import History
 from protocall.indexing.transform import Transform
 
@@ -48,17 +49,29 @@ def _stage(cases: int) -> int:
     return math.floor(math.log(cases, GROWTH)) if cases else -1
 
 
+class StageParameters(Record):
+    tuning: Tuning
+    calibration: Calibration
+    repeat_weight: float
+    familiar: float
+    sure: float = 0
+    """The margin at which its answer stands, and no later stage is asked."""
+
+
 class Parameters(Stored):
     fingerprint: str
     """Of the settings, encoders and catalogue that these were fitted under."""
     basis: Basis
     transforms: dict[str, Transform]
-    tuning: Tuning
-    calibration: Calibration
-    repeat_weight: float
-    familiar: float
+    core: Core | None = None
+    stages: list[StageParameters]
+    """All views or, before that, the cheap ones alone."""
     outcomes: list[Outcome] = []  # noqa: RUF012
     """Held-out answers for precedents with no record of what their reviewer was shown."""
+
+    @property
+    def tuning(self) -> Tuning:
+        return self.stages[-1].tuning
 
     @cached_property
     def version(self) -> str:

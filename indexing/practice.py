@@ -4,93 +4,131 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protocall.indexing import changepoint
-from protocall.indexing.aggregators.base import Neighbours
 from protocall.indexing.aggregators.kernel import Kernel
-from protocall.indexing.corpus import RECENT, Corpus
+from protocall.indexing.aggregators.neighbours import NEIGHBOURHOOD, Neighbours
+from protocall.indexing.changepoint import SHORTEST_RUN, newcomer, run_length
+from protocall.indexing.corpus import Corpus
+from protocall.models.compiled import compiled
 from protocall.models.encoder import Array
 
 # Nobody says how wide a kind of order is, so try neighbourhoods of many sizes, widest first.
-SIZES = np.unique(np.geomspace(4, 384, 20).astype(np.int16))[::-1]
+SIZES = np.unique(np.geomspace(4, NEIGHBOURHOOD, 20).astype(np.int64))[::-1].copy()
 ODDS = 2500
 WITNESSES = 12
 CONTESTED = 0.6
 SPREADS = 3
 
 
-class Series(NamedTuple):
-    """Precedents, latest first, each with its row's place among the neighbours."""
-
-    times: Array
-    labels: Array
-    places: Array
-
-
 class Change(NamedTuple):
-    new: int
     fresh: Array
     stale: Array
+    """Places among the neighbours: of the new protocol's run, and of the labels that it follows."""
     returning: float
     """For each stale label, how many of the new protocol are there from an earlier time."""
     strength: float
 
-
-def follow(corpus: Corpus, kernel: Kernel, near: Neighbours, probabilities: Array) -> Array:
-    """Move the probability of a superseded protocol to the one that took its place."""
-    leader = int(probabilities.argmax())
-    times, labels = (each.ravel() for each in corpus.recent(near.rows))
-    [items] = np.nonzero(labels >= 0)
-    items = items[np.argsort(-times[items], kind="stable")]
-    series = Series(times[items], labels[items], items // RECENT)
-    for rival in _rivals(series, leader):
-        # Only these two protocols, so that other traffic cannot hide a run.
-        pair = (series.labels == leader) | (series.labels == rival)
-        change = _widest_change(Series(*(each[pair] for each in series)))
-        if change and change.new == rival and _supersedes(kernel, near, change):
-            moved = probabilities.copy()
-            moved[[leader, rival]] += np.array([-1, 1]) * moved[leader] * change.strength
-            return moved
-    return probabilities
+    @classmethod
+    def of(cls, is_new: Array, places: Array, run: int) -> "Change":
+        fresh, stale = places[:run][is_new[:run]], places[run:][~is_new[run:]]
+        returning = (len(places) - run - len(stale)) / len(stale)
+        return cls(fresh, stale, returning, strength=(len(fresh) + 1) / (run + 2))
 
 
-def _rivals(series: Series, leader: int) -> list[int]:
+def follow(corpus: Corpus, kernel: Kernel, near: Neighbours, probabilities: Array) -> None:
+    """Move the probability of each superseded protocol to the one that took its place."""
+    leaders, moved = probabilities.argmax(1), set()
+    history = *corpus.timeline, len(corpus), len(corpus.protocols)
+    for query, rival, run, labels, places in _runs(near.rows, leaders, *history)[1:]:
+        change = Change.of(labels == rival, places, run)
+        if query not in moved and _supersedes(kernel, *near.of(query), change):
+            moved.add(query)
+            amount = probabilities[query, leaders[query]] * change.strength
+            probabilities[query, [leaders[query], rival]] += [-amount, amount]
+
+
+@compiled
+def _runs(
+    near: Array, leaders: Array, times: Array, labels: Array, rows: Array, size: int, width: int
+) -> list[tuple[int, int, int, Array, Array]]:
+    """Each query's rivals that show a run. The first entry only tells the compiler their type."""
+    place_of = np.full(size + 1, NEIGHBOURHOOD)
+    items, places = np.empty(len(rows) + 1, np.int64), np.empty(len(rows) + 1, np.int64)
+    found = [(0, 0, 0, items, places)]
+    for query in range(len(near)):
+        for place in range(near.shape[1]):
+            place_of[near[query, place]] = place
+        count = 0
+        for item in range(len(rows)):
+            items[count], places[count] = item, place_of[rows[item]]
+            count += places[count] < NEIGHBOURHOOD
+        for place in range(near.shape[1]):
+            place_of[near[query, place]] = NEIGHBOURHOOD
+        for rival in _rivals(labels, items[:count], places, leaders[query], width):
+            # Only these two protocols, so that other traffic cannot hide a run.
+            pair = np.empty(count + 1), np.empty(count + 1, np.int64), np.empty(count + 1, np.int64)
+            length = 0
+            for at in range(count):
+                label = labels[items[at]]
+                pair[0][length], pair[1][length], pair[2][length] = times[items[at]], label, places[at]
+                length += (label == leaders[query]) | (label == rival)
+            new, run, length = _widest_run(pair[0], pair[1], pair[2], length)
+            if new == rival:
+                found.append((query, rival, run, pair[1][:length], pair[2][:length]))
+    return found
+
+
+@compiled
+def _widest_run(times: Array, labels: Array, places: Array, length: int) -> tuple[int, int, int]:
+    """Narrows the series in place. Returns the new label or -1, its run and the series' length."""
+    for reach in SIZES:
+        before, length = length, 0
+        for at in range(before):
+            times[length], labels[length], places[length] = times[at], labels[at], places[at]
+            length += places[at] < reach
+        new = newcomer(labels[:length])
+        if new >= 0 and (length < before or reach == SIZES[0]):
+            run = run_length(times[:length], labels[:length] == new, ODDS)
+            if run:
+                return new, run, length
+    return -1, 0, 0
+
+
+@compiled
+def _rivals(labels: Array, items: Array, places: Array, leader: int, width: int) -> list[int]:
     """Protocols that, in some neighbourhood, have a run with at most one of the leader in it."""
-    inside = series.places < SIZES[:, None]
-    leads = series.labels == leader
-    sizes, items = np.nonzero(inside & ~leads & ((inside & leads).cumsum(1) < 2))
-    width = series.labels.max(initial=0) + 1
-    counts = np.bincount(sizes * width + series.labels[items], minlength=len(SIZES) * width)
-    runs = counts.reshape(len(SIZES), width).max(0) >= changepoint.SHORTEST_RUN
-    return list(dict.fromkeys(series.labels[runs[series.labels]].tolist()))
+    is_rival, counts = np.zeros(width, np.bool_), np.zeros(width, np.int64)
+    for reach in SIZES:
+        counts[:] = 0
+        for at, item in enumerate(items):
+            if places[at] < reach:
+                counts[labels[item]] += 1
+                if counts[leader] > 1:
+                    break
+                is_rival[labels[item]] |= counts[labels[item]] >= SHORTEST_RUN
+    rivals = []
+    for item in items:
+        if is_rival[labels[item]]:
+            is_rival[labels[item]] = False
+            rivals.append(labels[item])
+    return rivals
 
 
-def _widest_change(pair: Series) -> Change | None:
-    for size in SIZES:
-        times, labels, places = (each[pair.places < size] for each in pair)
-        new = changepoint.newcomer(labels)
-        if new >= 0 and (run := changepoint.run_length(times, labels == new, ODDS)):
-            fresh, stale = places[:run][labels[:run] == new], places[run:][labels[run:] != new]
-            returning = (len(places) - run - len(stale)) / len(stale)
-            return Change(new, fresh, stale, returning, strength=(len(fresh) + 1) / (run + 2))
-    return None
-
-
-def _supersedes(kernel: Kernel, near: Neighbours, change: Change) -> bool:
+def _supersedes(kernel: Kernel, rows: Array, similarity: Array, change: Change) -> bool:
     """A burst of one protocol may just be a new kind of order next door.
 
     It replaces another only if its cases lie among the older ones, and the query does too.
     """
     places = np.array(list(dict.fromkeys(change.fresh.tolist()))[:WITNESSES])
-    witnesses, stale = near.rows[places], near.rows[change.stale]
+    witnesses, stale = rows[places], rows[change.stale]
     relabelled = np.isin(witnesses, stale)
-    if len(witnesses) < changepoint.SHORTEST_RUN and not relabelled.all():
+    if len(witnesses) < SHORTEST_RUN and not relabelled.all():
         return False
     around, look = kernel.neighbours(witnesses), 1 + int(2 * change.returning)
-    contested = relabelled | [np.isin(each.rows[:look], stale).any() for each in around]
+    contested = relabelled | np.isin(around.rows[:, :look], stale).any(1)
     if contested.mean() < CONTESTED:
         return False
-    reach = np.mean([each.similarity.max(initial=0) for each in around]) - 0.05
+    reach = around.similarity[:, 0].mean() - 0.05
     if len(witnesses) > 1:
         among = kernel.likeness(witnesses, witnesses)[~np.eye(len(witnesses), dtype=bool)]
         reach = min(reach, among.mean() - max(SPREADS * among.std(), 0.05))
-    return bool(near.similarity[places].mean() >= reach)
+    return bool(similarity[places].mean() >= reach)

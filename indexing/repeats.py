@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize
 
-from protocall.indexing.aggregators.base import Neighbours
+from protocall.domain.orders import Case
 from protocall.indexing.corpus import Corpus
 from protocall.indexing.rounding import rounded
 from protocall.models.encoder import Array
@@ -30,10 +30,17 @@ def fit_weight(counts: Array, probabilities: Array) -> float:
 
 
 def blend(
-    corpus: Corpus, row: int, near: Neighbours, probabilities: Array, allowed: Array, weight: float
+    corpus: Corpus,
+    case: Case,
+    near: Array,
+    similarity: Array,
+    probabilities: Array,
+    allowed: Array,
+    weight: float,
 ) -> Array:
-    counts = corpus.shares[row].astype(np.float64) * corpus.repeats[row] * allowed
-    agreeing = corpus.shares[near.rows, probabilities.argmax()] * corpus.repeats[near.rows]
-    settled = float(np.exp(20 * (near.similarity.astype(np.float64) - 1)) @ agreeing)
+    [shares], [repeats] = corpus.labels_of([case])
+    counts = shares * repeats * allowed
+    agreeing = corpus.shares[near, probabilities.argmax()] * corpus.repeats[near]
+    settled = float(np.exp(20 * (similarity.astype(np.float64) - 1)) @ agreeing)
     weight = min(SETTLED_WEIGHT, weight + settled)
     return np.asarray((counts + weight * probabilities) / (counts.sum() + weight))

@@ -1,113 +1,157 @@
 """A history under one set of parameters, ready to score cases."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from protocall.domain.catalogue import modalities
 from protocall.domain.orders import Case
-from protocall.indexing import practice, repeats
-from protocall.indexing.aggregators.base import Aggregator, Evidence, Neighbours
+from protocall.domain.suggestions import CANDIDATES, CITATIONS
+from protocall.indexing.aggregators.base import Evidence
 from protocall.indexing.aggregators.kernel import Kernel
 from protocall.indexing.corpus import Corpus
+from protocall.indexing.embeddings import Embeddings
 from protocall.indexing.parameters import Parameters
+from protocall.indexing.sketch_index import Found
+from protocall.indexing.stage import Stage, margins
 from protocall.models.encoder import Array
+from protocall.models.threads import side_by_side
 
-BATCH = 256
+STRIDE = 4096
 
 
-@dataclass(frozen=True)
-class Scored:
+class Scored(NamedTuple):
     candidates: list[tuple[str, float]]
     """Protocol keys with their probabilities, best first."""
-    neighbours: Neighbours
+    nearest: Found
     familiar: bool
 
 
-def held_out_evidence(
-    corpus: Corpus, aggregator: Aggregator, rows: Array
-) -> Iterator[tuple[Evidence, Array]]:
-    """Each row as if it were new, with the protocols that would have been known without it."""
-    for start in range(0, len(rows), BATCH):
-        batch = rows[start : start + BATCH]
-        elsewhere = corpus.support - corpus.shares[batch] > 1e-6
-        known = corpus.known & (elsewhere | corpus.history.catalogue.is_closed)
-        yield aggregator.weigh(corpus.query_rows(batch)), known
+def batches(corpus: Corpus, count: int) -> Iterator[slice]:
+    """Small enough that their similarities to every row stay in the processor's cache."""
+    size = min(256, max(32, 2**19 // (len(corpus) + 1)))
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def known_without(corpus: Corpus, cases: Sequence[Case]) -> Array:
+    """For each learnt case, the protocols that would have been known without it."""
+    rows = np.array([corpus.row_of.get(case, -1) for case in cases], np.int64)
+    elsewhere = corpus.support - corpus.shares[rows] * (rows[:, None] >= 0) > 1e-6
+    return np.asarray(
+        corpus.known & (elsewhere | corpus.history.catalogue.is_closed | bool(corpus.archive))
+    )
 
 
 class Scorer:
-    def __init__(self, corpus: Corpus, aggregator: Aggregator, parameters: Parameters) -> None:
-        self.corpus, self._aggregator, self.parameters = corpus, aggregator, parameters
+    def __init__(self, stages: list[Stage], embeddings: Embeddings, parameters: Parameters) -> None:
+        self.stages, self._embeddings, self.parameters = stages, embeddings, parameters
+        self.corpus = stages[0].corpus
+        self._note_protocols()
 
     def catch_up(self) -> None:
         if self.corpus.history.changed:
-            self._aggregator.update(self.corpus.catch_up())
+            before, change = self.corpus.known, self.corpus.catch_up()
+            for stage in self.stages:
+                stage.aggregator.update(change)
+            if not np.array_equal(before, self.corpus.known):
+                self._note_protocols()
 
-    def score(self, cases: Sequence[Case], ordered: Sequence[str], count: int) -> Iterator[Scored]:
+    def score(self, cases: Sequence[Case], ordered: Sequence[str]) -> Iterator[Scored]:
         """`ordered` holds each case's modality."""
-        for start in range(0, len(cases), BATCH):
-            batch = slice(start, start + BATCH)
-            yield from self._score(list(cases[batch]), ordered[batch], count)
+        for start in range(0, len(cases), STRIDE):
+            allowed = np.array([self._allowed(each) for each in ordered[start : start + STRIDE]])
+            yield from self._cascade(cases[start : start + STRIDE], allowed, as_new=False)
+
+    def held_out(self, cases: Sequence[Case]) -> Iterator[Scored]:
+        """Each learnt case, as if it were new."""
+        for start in range(0, len(cases), STRIDE):
+            stride = cases[start : start + STRIDE]
+            yield from self._cascade(stride, known_without(self.corpus, stride), as_new=True)
+
+    def citing(self, case: Case, protocol: str) -> Found:
+        """The case's nearest in all views, with the nearest that has this protocol."""
+        _, _, evidence = self.stages[-1].answer([case], self.corpus.known[None], as_new=False)
+        return self._nearest(evidence, np.array([self.corpus.columns[protocol]]))[0]
 
     def usable(self, modality: str) -> set[str]:
         """The protocols that an order of this modality may be given."""
-        return set(compress(self.corpus.protocols, self._allowed(modality) & self._offered()))
+        return set(compress(self.corpus.protocols, self._allowed(modality) & self._offered))
 
     def suspects(self) -> Array:
         """Rows of cases. Where the method can tell quickly, the likeliest mistakes come first."""
-        rows, aggregator = self.corpus.sample(len(self.corpus)), self._aggregator
+        rows, aggregator = self.corpus.sample(len(self.corpus)), self.stages[-1].aggregator
         return aggregator.suspects(rows) if isinstance(aggregator, Kernel) else rows
 
-    def held_out(self, rows: Array, count: int) -> Iterator[list[tuple[str, float]]]:
-        for evidence, known in held_out_evidence(self.corpus, self._aggregator, rows):
-            for each in self.parameters.calibration.probabilities(evidence.features, known):
-                yield self._best(each, count)
+    def _cascade(self, cases: Sequence[Case], allowed: Array, as_new: bool) -> list[Scored]:
+        """A stage's answer stands if it is sure and the case familiar. The last's always does."""
+        found: dict[int, Scored] = {}
+        waiting = list(range(len(cases)))
+        for stage in self.stages:
+            if stage is self.stages[-1] and waiting:
+                self._embeddings.warm(cases[place] for place in waiting)
+            answer = partial(self._answer, stage, cases, allowed, as_new)
+            jobs = [waiting[batch] for batch in batches(self.corpus, len(waiting))]
+            for answers in side_by_side(answer, jobs):
+                found |= answers
+            waiting = [place for place in waiting if place not in found]
+        return [found[place] for place in range(len(cases))]
 
-    def _score(self, cases: list[Case], ordered: Sequence[str], count: int) -> Iterator[Scored]:
-        corpus, parameters = self.corpus, self.parameters
-        kernel = self._aggregator if isinstance(self._aggregator, Kernel) else None
-        own = np.array([corpus.row_of.get(case, -1) if kernel else -1 for case in cases])
-        evidence = self._aggregator.weigh(corpus.query(cases, without=own))
-        masks = {modality: self._allowed(modality) for modality in set(ordered)}
-        allowed = np.array([masks[modality] for modality in ordered])
-        scored = parameters.calibration.probabilities(evidence.features, allowed)
+    def _answer(
+        self, stage: Stage, cases: Sequence[Case], allowed: Array, as_new: bool, places: list[int]
+    ) -> dict[int, Scored]:
+        usable = allowed[places]
+        probabilities, familiar, evidence = stage.answer([cases[p] for p in places], usable, as_new)
+        stands = familiar & (margins(probabilities) >= stage.fitted.sure)
+        stands |= stage is self.stages[-1]
         # A retired protocol's probability is dropped, not shared out: the runner-up gains nothing.
-        offered = self._offered()
-        for place, (row, near) in enumerate(zip(own, evidence.neighbours, strict=True)):
-            probabilities = scored[place]
-            if row >= 0:
-                weight = parameters.repeat_weight
-                probabilities = repeats.blend(
-                    corpus, row, near, probabilities, allowed[place], weight
-                )
-                near = Neighbours(
-                    np.concatenate([[row], near.rows]), np.concatenate([[1.0], near.similarity])
-                )
-            if kernel and corpus.history.newest:
-                probabilities = practice.follow(corpus, kernel, near, probabilities)
-            familiar = (
-                cases[place] in corpus.row_of or evidence.familiarity[place] >= parameters.familiar
-            )
-            yield Scored(
-                self._best(probabilities * allowed[place] * offered, count), near, familiar
-            )
+        probabilities *= usable if as_new else usable & self._offered
+        answers = zip(places, self._scored(probabilities, familiar, evidence), strict=True)
+        return dict(compress(answers, stands.tolist()))
 
-    def _offered(self) -> Array:
-        entries = map(self.corpus.history.catalogue.find, self.corpus.protocols)
-        return np.array([not (entry and entry.retired) for entry in entries], bool)
+    def _scored(self, probabilities: Array, familiar: Array, evidence: Evidence) -> list[Scored]:
+        # Names break ties. Rounding first keeps the last bits of a sum from doing so.
+        keys = -probabilities[:, self._by_name].astype(np.float32)
+        best = self._by_name[keys.argsort(kind="stable")[:, :CANDIDATES]]
+        chances = probabilities[np.arange(len(best))[:, None], best]
+        leaders = best[:, 0].copy() if best.size else np.full(len(best), -1)
+        protocols, shown = self.corpus.protocols, np.where(chances > 0, chances.round(4), -1)
+        candidates = (
+            [(protocols[column], p) for column, p in zip(*each, strict=True) if p >= 0]
+            for each in zip(best.tolist(), shown.tolist(), strict=True)
+        )
+        return list(map(Scored, candidates, self._nearest(evidence, leaders), familiar.tolist()))
+
+    def _nearest(self, evidence: Evidence, leaders: Array) -> list[Found]:
+        rows, similarity = evidence.neighbours.citable(self.corpus, leaders, CITATIONS)
+        cases, alike = self.corpus.cases, similarity.clip(-1, 1).round(4)
+        near = (
+            [(case, s) for row, s in zip(*each, strict=True) if row >= 0 and (case := cases[row])]
+            for each in zip(rows.tolist(), alike.tolist(), strict=True)
+        )
+        return list(map(_merged, near, evidence.archived))
+
+    def _note_protocols(self) -> None:
+        protocols = self.corpus.protocols
+        self._entries = list(map(self.corpus.history.catalogue.find, protocols))
+        self._offered = np.array([not (each and each.retired) for each in self._entries], bool)
+        self._by_name = np.array(sorted(range(len(protocols)), key=protocols.__getitem__), np.int64)
+        self._masks: dict[str, Array] = {}
 
     def _allowed(self, modality: str) -> Array:
-        ordered = modalities(modality)
-        entries = map(self.corpus.history.catalogue.find, self.corpus.protocols)
-        suits = np.array([not entry or entry.suits(ordered) for entry in entries], bool)
-        return np.asarray(suits & self.corpus.known)
+        if modality not in self._masks:
+            if len(self._masks) > 1000:
+                self._masks.clear()
+            ordered = modalities(modality)
+            suits = np.array([not each or each.suits(ordered) for each in self._entries], bool)
+            self._masks[modality] = suits & self.corpus.known
+        return self._masks[modality]
 
-    def _best(self, probabilities: Array, count: int) -> list[tuple[str, float]]:
-        """Names break ties. Rounding first keeps the last bits of a sum from doing so."""
-        protocols, keys = self.corpus.protocols, probabilities.astype(np.float32)
-        lowest = np.sort(keys)[-count:].min(initial=1)
-        [columns] = np.nonzero((keys >= lowest) & (keys > 0))
-        best = sorted(columns, key=lambda column: (-keys[column], protocols[column]))[:count]
-        return [(protocols[column], round(float(probabilities[column]), 4)) for column in best]
+
+def _merged(near: Found, archived: Found) -> Found:
+    if not archived:
+        return near
+    both = dict(near) | {case: round(min(similarity, 1), 4) for case, similarity in archived}
+    return sorted(both.items(), key=lambda each: (-each[1], each[0]))

@@ -1,83 +1,98 @@
-"""A classifier on disk: one zip of JSON and safetensors, in a folder, replaced atomically."""
+"""Snapshots: one zip, replaced atomically. A worker's holds only vectors, as Kafka has the rest."""
 
 import zipfile
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import safetensors.numpy
-
 from protocall.domain.catalogue import Catalogue
 from protocall.domain.errors import FormatError
 from protocall.domain.files import replacing
-from protocall.domain.orders import Case
 from protocall.domain.precedents import Precedent
 from protocall.domain.records import Stored
-from protocall.indexing.embeddings import Embeddings
+from protocall.indexing.embeddings import KEY_BYTES
 from protocall.indexing.parameters import Parameters
-from protocall.models.encoder import Array
 
 FILE = "snapshot.zip"
+MANIFEST = "manifest.json"
+VECTORS = "vectors/"
 
 
 class Manifest(Stored):
-    settings: dict[str, Any]
-    catalogue: Catalogue
-    encoders: dict[str, str]
-    """Each neural view's encoder. Vectors from another version of it are not reused."""
-    cases: list[Case]
+    settings: dict[str, Any] = {}  # noqa: RUF012
+    catalogue: Catalogue = Catalogue()
 
 
 @dataclass(frozen=True)
 class Snapshot:
     manifest: Manifest
-    precedents: list[Precedent]
+    precedents: Iterable[Precedent]
     parameters: Parameters
-    vectors: dict[str, Array]
+    vectors: Mapping[bytes, bytes]
 
-    def restore(self, embeddings: Embeddings) -> None:
-        name = embeddings.view.name
-        if self.manifest.encoders.get(name) == embeddings.encoder.identity:
-            embeddings.restore(_texts(embeddings, self.manifest.cases), self.vectors[name])
-
-
-def write(
-    folder: Path,
-    settings: dict[str, Any],
-    catalogue: Catalogue,
-    precedents: list[Precedent],
-    parameters: Parameters,
-    embeddings: Iterable[Embeddings],
-    cases: list[Case],
-) -> None:
-    neural = {each.view.name: each for each in embeddings if not each.encoder.sparse}
-    encoders = {name: each.encoder.identity for name, each in neural.items()}
-    manifest = Manifest(settings=settings, catalogue=catalogue, encoders=encoders, cases=cases)
-    vectors = {name: np.asarray(each.of(_texts(each, cases))) for name, each in neural.items()}
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with replacing(folder / FILE) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("manifest.json", manifest.json_bytes())
-        archive.writestr("parameters.json", parameters.json_bytes())
-        archive.writestr("precedents.jsonl", b"\n".join(each.json_bytes() for each in precedents))
-        archive.writestr("vectors.safetensors", safetensors.numpy.save(vectors))
+    def write(self, folder: Path) -> None:
+        with _writing(folder / FILE, self.manifest, self.vectors) as archive:
+            archive.writestr("parameters.json", self.parameters.json_bytes())
+            with archive.open("precedents.jsonl", "w", force_zip64=True) as file:
+                file.writelines(each.json_bytes() + b"\n" for each in self.precedents)
 
 
-def read(folder: Path) -> Snapshot:
+@contextmanager
+def opened(folder: Path) -> Iterator[Snapshot]:
+    """Its precedents are read as they are asked for."""
+    if not (folder / FILE).is_file():
+        raise FormatError(f"{folder} is not a snapshot: it has no {FILE}.")
+    with _reading(folder / FILE) as (archive, manifest), archive.open("precedents.jsonl") as lines:
+        parameters = Parameters.read(archive.read("parameters.json"))
+        yield Snapshot(manifest, map(Precedent.read, lines), parameters, _vectors(archive))
+
+
+def write_vectors(path: Path, vectors: Mapping[bytes, bytes]) -> None:
+    with _writing(path, Manifest(), vectors):
+        pass
+
+
+def read_vectors(path: Path) -> dict[bytes, bytes]:
+    with _reading(path) as (archive, _):
+        return _vectors(archive)
+
+
+@contextmanager
+def _writing(
+    path: Path, manifest: Manifest, vectors: Mapping[bytes, bytes]
+) -> Iterator[zipfile.ZipFile]:
+    """Vectors of each size share a member, named for that size, each after its key."""
+    by_size = defaultdict(list)
+    for key, vector in vectors.items():
+        by_size[len(vector)].append(key)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(MANIFEST, manifest.json_bytes())
+        for size, keys in by_size.items():
+            with archive.open(f"{VECTORS}{size}", "w", force_zip64=True) as member:
+                member.writelines(key + vectors[key] for key in keys)
+        yield archive
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
     try:
-        with zipfile.ZipFile(folder / FILE) as archive:
-            return Snapshot(
-                Manifest.read(archive.read("manifest.json")),
-                list(map(Precedent.read, archive.read("precedents.jsonl").splitlines())),
-                Parameters.read(archive.read("parameters.json")),
-                safetensors.numpy.load(archive.read("vectors.safetensors")),
-            )
-    except (FileNotFoundError, NotADirectoryError):
-        raise FormatError(f"{folder} is not a snapshot: it has no {FILE}.") from None
-    except (zipfile.BadZipFile, KeyError, EOFError, NotImplementedError) as error:
-        raise FormatError(f"The snapshot in {folder} is damaged: {error}") from None
+        with zipfile.ZipFile(path) as archive:
+            yield archive, Manifest.read(archive.read(MANIFEST))
+    except (zipfile.BadZipFile, KeyError, EOFError, NotImplementedError, UnicodeError) as error:
+        raise FormatError(f"The snapshot {path} is damaged: {error}") from None
 
 
-def _texts(embeddings: Embeddings, cases: list[Case]) -> list[str]:
-    return [text for text in dict.fromkeys(embeddings.view.render(cases)) if text]
+def _vectors(archive: zipfile.ZipFile) -> dict[bytes, bytes]:
+    vectors = {}
+    for name in archive.namelist():
+        if (size := name.removeprefix(VECTORS)).isdecimal():
+            step = KEY_BYTES + int(size)
+            with archive.open(name) as member:
+                while block := member.read(1024 * step):
+                    for at in range(0, len(block), step):
+                        vectors[block[at : at + KEY_BYTES]] = block[at + KEY_BYTES : at + step]
+    return vectors

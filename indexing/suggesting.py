@@ -3,23 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any
 
-import numpy as np
+import orjson
 
 from protocall.domain.chain import Verdict
 from protocall.domain.doubts import Doubt
 from protocall.domain.holds import Holds
-from protocall.domain.orders import Order
+from protocall.domain.orders import Case, Order
 from protocall.domain.settings import ClassifierSettings
-from protocall.domain.suggestions import CANDIDATES, Candidate, Citation, Status, Suggestion
+from protocall.domain.suggestions import CITATIONS, Status, Suggestion
 from protocall.indexing.automation import Policy, is_audited
 from protocall.indexing.doubting import find_doubts
+from protocall.indexing.history import History
 from protocall.indexing.outcomes import track_record
 from protocall.indexing.scorer import Scored, Scorer
 
-CITATIONS = 5
 QUOTED_CHARACTERS = 2000
+Fields = dict[str, Any]
 
 
 class Suggester:
@@ -27,9 +29,11 @@ class Suggester:
 
     def __init__(self, scorer: Scorer, settings: ClassifierSettings, holds: Holds) -> None:
         self._scorer, self._settings, self._holds = scorer, settings, holds
-        self._corpus, self._history = scorer.corpus, scorer.corpus.history
+        self._history = history = scorer.corpus.history
+        self._model = f"{settings.method}-{scorer.parameters.version}"
         self._policies: dict[str, Policy] = {}
-        self._cited: dict[tuple[int, str], Citation] = {}
+        self._spelling = cache(history.spelling)
+        self._citation = lru_cache(2**14)(partial(_citation, history))
 
     def suggest(self, orders: Sequence[Order]) -> list[Suggestion]:
         return list(map(self._suggestion, orders, self._score(orders)))
@@ -44,8 +48,7 @@ class Suggester:
         return find_doubts(self._scorer)
 
     def _score(self, orders: Sequence[Order]) -> Iterator[Scored]:
-        cases, ordered = [order.case for order in orders], [order.modality for order in orders]
-        return self._scorer.score(cases, ordered, CANDIDATES)
+        return self._scorer.score([each.case for each in orders], [e.modality for e in orders])
 
     def _revision(self, order: Order, verdict: Verdict, scored: Scored) -> Suggestion | None:
         """None if retrieval has changed its mind since, or the chain's choice cannot be given."""
@@ -59,7 +62,10 @@ class Suggester:
         unchanged = scored.candidates and scored.candidates[0][0] == key(verdict.instead_of)
         if not unchanged or ranked[0][0] not in usable:
             return None
-        rescored = replace(scored, candidates=[each for each in ranked if each[0] in usable])
+        rescored = scored._replace(
+            candidates=[each for each in ranked if each[0] in usable],
+            nearest=self._scorer.citing(order.case, ranked[0][0]),
+        )
         suggestion = self._suggestion(order, rescored, chain=f"chain-{verdict.chain}")
         return suggestion.model_copy(update={"source": "chain", "learners": verdict.learners})
 
@@ -74,60 +80,58 @@ class Suggester:
         return self._policies[chain]
 
     def _suggestion(self, order: Order, scored: Scored, chain: str = "") -> Suggestion:
-        candidates = [
-            Candidate(protocol=self._history.spelling(key), probability=probability)
-            for key, probability in scored.candidates
-        ]
-        key, confidence = scored.candidates[0] if candidates else ("", 0.0)
-        protocol = candidates[0].protocol if candidates and scored.familiar else None
-        holds = self._holds.for_patient(order, protocol)
+        key, confidence = scored.candidates[0] if scored.candidates else ("", 0.0)
+        protocol = self._spelling(key) if key and scored.familiar else None
+        holds, audited = self._holds.for_patient(order, protocol), False
         status: Status = "review" if protocol else "abstain"
-        audited = False
         if protocol and (target := self._settings.auto_precision):
             holds += self._holds.for_automation(order, protocol)
             if not holds and self._policy(chain, target).allows(key, confidence):
                 audited = is_audited(order.order_id, self._settings.audit_share)
                 status = "review" if audited else "auto"
-        return Suggestion(
-            order_id=order.order_id,
-            status=status,
-            protocol=protocol,
-            confidence=confidence,
-            candidates=candidates,
-            precedents=self._citations(scored, key),
-            holds=holds,
-            audited=audited,
-            model=chain or f"{self._settings.method}-{self._scorer.parameters.version}",
+        # From plain fields in one call, which is several times quicker than a call per record.
+        return Suggestion.model_validate(
+            {
+                "order_id": order.order_id,
+                "status": status,
+                "protocol": protocol,
+                "confidence": confidence,
+                "candidates": [
+                    {"protocol": self._spelling(name), "probability": probability}
+                    for name, probability in scored.candidates
+                ],
+                "precedents": self._citations(scored, key),
+                "holds": holds,
+                "learners": [],
+                "model": chain or self._model,
+                "audited": audited,
+            }
         )
 
-    def _citations(self, scored: Scored, key: str) -> list[Citation]:
+    def _citations(self, scored: Scored, key: str) -> list[Fields]:
         """The nearest cases, and always the nearest that supports the first candidate."""
-        corpus, (rows, similarity) = self._corpus, scored.neighbours
-        [places] = np.nonzero(corpus.repeats[rows])
-        shown = places[:CITATIONS].tolist()
-        if key:
-            supporting = places[corpus.shares[rows[places], corpus.protocols.index(key)] > 0]
-            if len(supporting) and supporting[0] not in shown:
-                shown[-1] = supporting[0]
-        return [
-            self._citation(int(rows[place]), key).model_copy(
-                update={"similarity": round(float(np.clip(similarity[place], -1, 1)), 4)}
-            )
-            for place in shown
-        ]
+        shown: list[Fields] = []
+        supported = False
+        for case, similarity in scored.nearest:
+            agrees, fields = self._citation(case, key)
+            if len(shown) < CITATIONS or agrees:
+                shown[CITATIONS - 1 :] = shown[CITATIONS:]
+                shown.append({**fields, "similarity": similarity})
+            if (supported := supported or agrees) and len(shown) == CITATIONS:
+                break
+        return shown
 
-    def _citation(self, row: int, key: str) -> Citation:
-        """One precedent speaks for a case: the latest, among those of the suggested protocol."""
-        if (row, key) not in self._cited:
-            history, lessons = self._history, self._corpus.lessons(row)
-            agreeing = (each for each in lessons if history.protocol(each.protocol) == key)
-            precedent = next(agreeing, lessons[0])
-            self._cited[row, key] = Citation(
-                order_id=precedent.order_id,
-                protocol=history.spelling(history.protocol(precedent.protocol)),
-                similarity=0,
-                reason=(precedent.reason or precedent.text)[:QUOTED_CHARACTERS],
-                procedure=precedent.procedure[:QUOTED_CHARACTERS],
-                reviewer=precedent.reviewer,
-            )
-        return self._cited[row, key]
+
+def _citation(history: History, case: Case, key: str) -> tuple[bool, Fields]:
+    """One precedent speaks for a case: the latest, among those of the suggested protocol."""
+    lessons = history.lessons[case]
+    agreeing = next((e for e in reversed(lessons) if history.protocol(e.protocol) == key), None)
+    lesson = agreeing or lessons[-1]
+    stored = orjson.loads(lesson.stored)
+    return agreeing is not None, {
+        "order_id": lesson.order_id,
+        "protocol": history.spelling(history.protocol(lesson.protocol)),
+        "reason": (stored.get("reason") or stored.get("text", ""))[:QUOTED_CHARACTERS],
+        "procedure": stored.get("procedure", "")[:QUOTED_CHARACTERS],
+        "reviewer": stored.get("reviewer", ""),
+    }

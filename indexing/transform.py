@@ -4,41 +4,70 @@ from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
-from sklearn.decomposition import PCA
 
 from protocall.domain.packed import Packed
 from protocall.domain.records import Record
-from protocall.models.encoder import Array, Vectors, unit, with_data
+from protocall.models.compiled import compiled
+from protocall.models.encoder import Array, Vectors, unit
+from protocall.models.sparse import TERMS, Sparse
 
 SKETCH = 1024
 PCA_SAMPLE = 5000
 GRID = np.float32(2**11)
 
 
-def on_grid(vectors: Vectors) -> Vectors:
+def on_grid(values: Array) -> Array:
     """Round to multiples of 2^-11, which makes every inner product exact in float32.
 
     A similarity then cannot depend on the order of a sum, so not on the batch or the index's
     layout either.
     """
-    if isinstance(vectors, np.ndarray):
-        return (np.rint(vectors * GRID) / GRID).astype(np.float32)
-    return with_data(vectors, np.rint(vectors.data * GRID) / GRID)
+    return np.asarray(np.rint(values * GRID) / GRID, np.float32)
 
 
 def dense(vectors: Vectors) -> Array:
-    """FAISS and PCA take dense vectors, so fold sparse ones with a signed hash."""
-    if isinstance(vectors, np.ndarray):
-        return vectors
-    return np.asarray(on_grid(unit((vectors @ _signed_hash(vectors.shape[1])).toarray())))
+    """FAISS and PCA take dense vectors."""
+    return on_grid(unit(folded(vectors, SKETCH))) if isinstance(vectors, Sparse) else vectors
+
+
+def folded(vectors: Vectors, width: int, salt: int = 0) -> Array:
+    """A signed hash of the columns. Under different salts, equal vectors come out unrelated."""
+    if isinstance(vectors, Sparse):
+        return _folded(*vectors.parts, width, salt)
+    return np.asarray(vectors @ _folding(vectors.shape[1], width, salt))
 
 
 @cache
-def _signed_hash(dimension: int) -> csr_array:
-    columns = np.arange(dimension, dtype=np.int32)
-    signs = (1 - 2 * (columns // SKETCH % 2)).astype(np.float32)
-    return csr_array((signs, (columns, columns % SKETCH)), (dimension, SKETCH))
+def _folding(columns: int, width: int, salt: int) -> Array:
+    starts, ones = np.arange(columns + 1), np.ones(columns, np.float32)
+    return _folded(starts, np.arange(columns, dtype=np.int32), ones, width, salt)
+
+
+@compiled
+def _folded(starts: Array, terms: Array, values: Array, width: int, salt: int) -> Array:
+    """`width` is a power of two."""
+    result = np.zeros((len(starts) - 1, width), np.float32)
+    for row in range(len(result)):
+        for place in range(starts[row], starts[row + 1]):
+            term = np.int64(terms[place]) + 1
+            sign = 1 - 2 * ((term * (2654435761 + 81006 * salt * term) >> 21) & 1)
+            result[row, (term * (2 * salt + 1) + 37 * salt) & (width - 1)] += sign * values[place]
+    return result
+
+
+@compiled
+def _weighed(starts: Array, terms: Array, values: Array, idf: Array) -> Array:
+    """At unit length, and on the grid."""
+    result = np.empty(len(values), np.float32)
+    for row in range(len(starts) - 1):
+        squares = 0.0
+        for place in range(starts[row], starts[row + 1]):
+            result[place] = values[place] * idf[terms[place]]
+            squares += result[place] * result[place]
+        scale = GRID / np.sqrt(squares)
+        for place in range(starts[row], starts[row + 1]):
+            result[place] = np.rint(result[place] * scale) / GRID
+    return result
 
 
 class Transform(Record):
@@ -53,12 +82,14 @@ class Transform(Record):
     def fit(cls, sample: Vectors, pca: int | None, metric: str) -> Self:
         """PCA waits for more texts than dimensions. With fewer it would erase all that is new."""
         fitted: dict[str, Any] = {"keeps_length": metric == "euclidean"}
-        if not isinstance(sample, np.ndarray):
-            counts = np.bincount(sample.indices, minlength=sample.shape[1])
+        if isinstance(sample, Sparse):
+            counts = np.bincount(sample.terms)
             [terms] = np.nonzero(counts > 1)
             frequent = np.stack([terms, counts[terms]]).astype(np.int32)
-            fitted |= {"documents": sample.shape[0], "frequent": frequent}
-        if pca and pca < min(sample.shape[0], PCA_SAMPLE):
+            fitted |= {"documents": len(sample), "frequent": frequent}
+        if pca and pca < min(len(sample), PCA_SAMPLE):
+            from sklearn.decomposition import PCA
+
             points = dense(cls(**fitted).apply(sample[:PCA_SAMPLE])).astype(np.float64)
             if points.var(0).any():
                 found = PCA(min(pca, points.shape[1]), random_state=0).fit(points)
@@ -67,25 +98,20 @@ class Transform(Record):
         return cls(**fitted)
 
     def apply(self, vectors: Vectors) -> Vectors:
-        if not isinstance(vectors, np.ndarray):
-            vectors = unit(with_data(vectors, vectors.data * self._idf(vectors.indices)))
-        if self.components is not None:
-            points = dense(vectors).astype(np.float64)
-            vectors = ((points - self.centre) * points.any(1, keepdims=True)) @ self._projection
-            vectors = vectors if self.keeps_length else unit(vectors)
-        return on_grid(vectors)
-
-    def _idf(self, terms: Array) -> Array:
-        holders = self._holders.take(terms, mode="clip")
-        return np.asarray(1 + np.log((1 + max(self.documents, 1)) / (1 + holders)))
+        if isinstance(vectors, Sparse):
+            vectors = Sparse(vectors.starts, vectors.terms, _weighed(*vectors.parts, self._idf))
+        if self.components is None:
+            return vectors if isinstance(vectors, Sparse) else on_grid(vectors)
+        points = dense(vectors).astype(np.float64)
+        projected = ((points - self.centre) * points.any(1, keepdims=True)) @ self._projection
+        return on_grid(projected if self.keeps_length else unit(projected))
 
     @cached_property
-    def _holders(self) -> Array:
-        """Ends in a 1, which stands for every later term."""
+    def _idf(self) -> Array:
         terms, counts = self.frequent
-        holders = np.ones(terms.max(initial=0) + 2)
+        holders = np.ones(TERMS)
         holders[terms] = counts
-        return holders
+        return np.asarray(1 + np.log((1 + max(self.documents, 1)) / (1 + holders)), np.float32)
 
     @cached_property
     def _projection(self) -> Array:

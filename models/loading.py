@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from protocall.domain.views import Pooling, View
-from protocall.models.cache import CachedEncoder, MemoryCache, VectorCache
 from protocall.models.encoder import Encoder
 from protocall.models.extras import needing_llm
 from protocall.models.hub import ModelFiles
-from protocall.models.lexical import ANALYSERS, LexicalEncoder
+from protocall.models.lexical import KINDS, LexicalEncoder
+from protocall.models.quantising import is_faster_here
 
 if TYPE_CHECKING:
     from protocall.models.chain import Chain
@@ -18,24 +18,12 @@ if TYPE_CHECKING:
 MINILM = ("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")
 
 
-_MEMORY = MemoryCache()
-
-
-def load_encoder(
-    view: View, device: str | None = None, shared: VectorCache | None = None
-) -> Encoder:
-    """A neural encoder looks in this process's cache, then in the shared one, before it runs."""
-    encoder = uncached_encoder(view, device)
-    if encoder.sparse:
-        return encoder
-    return CachedEncoder(CachedEncoder(encoder, shared) if shared else encoder, _MEMORY)
-
-
-def uncached_encoder(view: View, device: str | None = None) -> Encoder:
-    if view.encoder in ANALYSERS:
+def load_encoder(view: View, device: str | None = None, quantise: bool = False) -> Encoder:
+    if view.encoder in KINDS:
         return LexicalEncoder(view.encoder)
     if view.encoder == "minilm":
-        return _neural(*MINILM, "onnx", view.pooling or "mean", view.max_tokens or 256)
+        dtype = "int8" if quantise and is_faster_here() else "float32"
+        return _neural(*MINILM, "onnx", view.pooling or "mean", view.max_tokens or 256, dtype)
     return _neural(
         view.encoder, view.revision, view.runtime, view.pooling, view.max_tokens, view.dtype, device
     )
@@ -56,7 +44,11 @@ def _neural(
         if runtime == "onnx":
             from protocall.models.onnx import OnnxEncoder
 
-            return OnnxEncoder(files, pooling, max_tokens)
+            encoder = OnnxEncoder(files, pooling, max_tokens, dtype)
+            if (model, revision) == MINILM:
+                # Its dimensions are all of a size. In other models, a few would drown the rest.
+                encoder.stored_as, encoder.identity = "i1", f"{encoder.identity}:bytes"
+            return encoder
         from protocall.models.transformer import TransformerEncoder
 
         return TransformerEncoder(files, pooling, max_tokens, dtype, device)

@@ -8,11 +8,9 @@ import torch
 from protocall.domain.views import Pooling
 from protocall.models.encoder import Array
 from protocall.models.hub import ModelFiles
-from protocall.models.neural import NeuralEncoder
+from protocall.models.neural import DEFAULT_WINDOW, NeuralEncoder
 from protocall.models.pooling import pool
 from protocall.models.pretrained import Pretrained, pick_device
-
-DEFAULT_WINDOW = 512
 
 
 class TransformerEncoder(NeuralEncoder):

@@ -26,3 +26,7 @@ class RedisCache:
             for key, vector in vectors.items():
                 pipeline.set(self._prefix + key, vector, px=self._keep)
             pipeline.execute()
+
+    def drop(self, keys: Sequence[bytes]) -> None:
+        if keys:
+            self._redis.delete(*(self._prefix + key for key in keys))

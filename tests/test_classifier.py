@@ -17,7 +17,8 @@ PROJECTED = [
 ]
 VARIANTS = {
     **{method: {"method": method} for method in METHODS},
-    "kernel-local": {"exact_limit": 0, "neighbours": 24},
+    "kernel-archive": {"exact_limit": 80},
+    "kernel-archive-only": {"exact_limit": 0},
     "kernel-pca-euclidean": {"views": PROJECTED},
     "mis-pca-euclidean-elbow": {"method": "mis", "views": PROJECTED, "winner": "elbow"},
     "iea-vote": {"method": "iea", "iea_dimensions": 32, "winner": "vote", "votes": 3},

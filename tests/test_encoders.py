@@ -1,15 +1,24 @@
 """One contract, for every encoder."""
 
+import re
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
 from helpers import ask, taught
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
 
 from protocall import Classifier, ModelError, View
 from protocall.domain.views import PRESETS
-from protocall.models.loading import uncached_encoder
+from protocall.indexing.transform import folded
+from protocall.models.encoder import unit
+from protocall.models.lexical import LexicalEncoder
+from protocall.models.loading import load_encoder
+from protocall.models.sparse import Sparse
 
 ENCODER, DECODER = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
 TEXTS = ["flank pain", "r/o PE", "cirrhosis; h/o HCV, s/p TACE x4", "é 肝 🙂", "???", "flank ache"]
@@ -24,18 +33,19 @@ each_encoder = pytest.mark.parametrize(
 )
 
 
-def encode(name, texts, device="cpu", **options):
-    encoder = uncached_encoder(View(name="v", encoder=name, **options), device)
+def encode(name, texts, quantise=False, **options):
+    encoder = load_encoder(View(name="v", encoder=name, **options), "cpu", quantise)
     vectors = encoder.encode(texts)
     assert vectors.shape == (len(texts), encoder.dimension)
-    return vectors.toarray() if encoder.sparse else vectors
+    return unit(folded(vectors, 2**14) if isinstance(vectors, Sparse) else vectors)
 
 
 @each_encoder
-def test_vectors_have_unit_length_whatever_else_is_in_the_batch(name):
-    together = encode(name, TEXTS)
-    assert np.linalg.norm(together, axis=1) == pytest.approx(1, abs=1e-5)
-    alone = np.vstack([encode(name, [text]) for text in TEXTS])
+@pytest.mark.parametrize("quantise", [False, True])
+def test_a_vector_is_the_same_whatever_else_is_in_the_batch(name, quantise):
+    together = encode(name, TEXTS, quantise)
+    assert together.any(1).all()
+    alone = np.vstack([encode(name, [text], quantise) for text in TEXTS])
     assert abs(together - alone).max() <= (1e-5 if "/" in name else 0)
     assert len(encode(name, [])) == 0
 
@@ -47,6 +57,27 @@ def test_text_longer_than_the_window_counts_to_its_end(name):
         name, [start + end * 20 for end in ("kidney stone ", "renal stone ", "brain tumour ")]
     )
     assert np.linalg.norm(first - third) > np.linalg.norm(first - second) > 1e-4
+
+
+def test_eight_bits_keep_a_vectors_direction():
+    assert (encode("minilm", TEXTS) * encode("minilm", TEXTS, quantise=True)).sum(1).min() > 0.98
+
+
+@given(st.lists(st.text("ab1é -.,", max_size=30), max_size=4))
+def test_hashed_terms_are_those_that_scikit_learn_counts(texts):
+    texts = [f"{text} end" for text in texts]
+    words = [re.sub(r"\W+", " ", text) for text in texts]
+    for name, options in [
+        ("word", {"token_pattern": r"\S+"}),
+        ("char", {"analyzer": "char_wb", "ngram_range": (3, 5)}),
+    ]:
+        terms, ours = (
+            CountVectorizer(**options).build_analyzer(),
+            LexicalEncoder(name).encode(texts),
+        )
+        for place, text in enumerate(words):
+            expected = sorted(1 + np.log(list(Counter(terms(text)).values())))
+            assert sorted(ours[place : place + 1].values) == pytest.approx(expected)
 
 
 def test_shorthand_with_a_slash_is_its_own_word():
@@ -82,7 +113,7 @@ def test_a_decoder_is_pooled_at_its_last_token_and_loads_from_a_folder(tmp_path)
 @pytest.mark.parametrize("name", [ENCODER, DECODER])
 def test_padding_changes_no_vector(name, monkeypatch):
     unpadded = encode(name, TEXTS)
-    monkeypatch.setattr(uncached_encoder(View(name="v", encoder=name), "cpu"), "pad_to", 16)
+    monkeypatch.setattr(load_encoder(View(name="v", encoder=name), "cpu"), "pad_to", 16)
     assert abs(encode(name, TEXTS) - unpadded).max() < 1e-5
 
 

@@ -73,7 +73,7 @@ def test_exact_repeats_neither_flatter_the_fit_nor_crowd_the_neighbours(history)
     copies = [history[0].model_copy(update={"order_id": f"copy{n}"}) for n in range(200)]
     plain, repeated = taught(history), taught([*history, *copies])
     assert repeated.parameters.tuning == plain.parameters.tuning
-    assert repeated.parameters.calibration == plain.parameters.calibration
+    assert repeated.parameters.stages[0].calibration == plain.parameters.stages[0].calibration
     [suggestion] = repeated.suggest(history[:1])
     assert len({(each.reason, each.procedure) for each in suggestion.precedents}) == 5
 

@@ -10,6 +10,8 @@ from protocall.indexing.aggregators.borda import Borda
 from protocall.indexing.aggregators.mis import InverseVariance
 from protocall.indexing.aggregators.multi_index import Lists
 from protocall.indexing.aggregators.winners import protocol_scores, voters
+from protocall.indexing.embeddings import Embeddings
+from protocall.indexing.transform import on_grid
 from protocall.models.loading import load_encoder
 
 LISTS = Lists(
@@ -20,7 +22,7 @@ LISTS = Lists(
 
 
 def fused(kind):
-    return kind(None, Settings(neighbours=4), None).fuse(LISTS)
+    return kind(None, [], Settings(neighbours=4), None).fuse(LISTS)
 
 
 def test_mis_weighs_by_inverse_variance_and_scores_the_absent_zero():
@@ -63,12 +65,14 @@ def test_mis_picks_what_a_plain_rewrite_of_the_paper_picks(history, orders):
     total = 0
     for view in views:
         old, new = (
-            load_encoder(view).encode(view.render([e.case for e in rows]))
+            on_grid(Embeddings({}, []).of(load_encoder(view), view.render([e.case for e in rows])))
             for rows in (history, orders)
         )
         scores = new @ old.T
         total += np.maximum(scores, 0) / scores.var(1, keepdims=True)
-    suggestions = taught(history, method="mis", views=views, neighbours=1000).suggest(orders)
+    suggestions = taught(
+        history, method="mis", views=views, neighbours=1000, quantise=False
+    ).suggest(orders)
     assert [s.candidates[0].protocol for s in suggestions] == [
         history[i].protocol for i in total.argmax(1)
     ]

@@ -8,7 +8,8 @@ from helpers import METHODS, ask, row, taught
 from protocall import Classifier, FormatError
 from protocall.deploy import sample
 from protocall.indexing import snapshot
-from protocall.models.cache import CachedEncoder
+from protocall.models.cache import MemoryCache
+from protocall.models.neural import NeuralEncoder
 
 FILE = Path("saved/snapshot.zip")
 
@@ -33,7 +34,8 @@ def test_an_empty_classifier_can_be_saved():
 
 def test_loading_embeds_no_precedent_again(history, monkeypatch):
     taught(history, preset="default").save("saved")
-    monkeypatch.delattr(CachedEncoder, "encode")
+    monkeypatch.delattr(NeuralEncoder, "encode")
+    monkeypatch.delattr(MemoryCache, "get")
     assert len(Classifier.load("saved")) == len(history)
 
 
@@ -51,7 +53,7 @@ def test_a_snapshot_is_private_holds_no_pickle_and_no_forgotten_text():
         assert {Path(name).suffix for name in archive.namelist()} == {
             ".json",
             ".jsonl",
-            ".safetensors",
+            "",
         }
 
 
@@ -63,7 +65,7 @@ def test_a_failed_save_leaves_the_last_snapshot_whole(monkeypatch):
     def full(_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(snapshot.safetensors.numpy, "save", full)
+    monkeypatch.setattr(snapshot.Precedent, "json_bytes", full)
     with pytest.raises(OSError, match="No space"):
         classifier.save("saved")
     assert list(FILE.parent.iterdir()) == [FILE]

@@ -203,7 +203,7 @@ def test_workers_share_their_embeddings_through_redis(live, ehr, services, monke
     ehr.ask("order", 3, **ORDER)
     with redis.Redis.from_url(live.redis.get_secret_value()) as client:
         keys = client.keys(f"{live.prefix}:vector:*")
-        assert [len(client.get(key)) for key in keys] == [384 * 4] * 3
+        assert [len(client.get(key)) for key in keys] == [384] * 3
         assert all(client.ttl(key) > 0 for key in keys)
 
 

@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
+from protocall.domain.packed import Packed
 from protocall.domain.records import Record
 from protocall.domain.settings import ModelSettings
-from protocall.indexing.corpus import Change, Corpus, Query
+from protocall.indexing.aggregators.neighbours import Neighbours
+from protocall.indexing.corpus import Change, Corpus
+from protocall.indexing.sketch_index import Found
 from protocall.indexing.transform import Transform
+from protocall.indexing.view_index import Query, ViewIndex
 from protocall.models.encoder import Array
 
 
@@ -16,6 +20,7 @@ class Tuning(Record):
     weights: dict[str, float] = {}  # noqa: RUF012
     ridge: float | None = None
     joint: Transform | None = None
+    centroids: Packed = None
 
 
 class Belief(NamedTuple):
@@ -26,19 +31,13 @@ class Belief(NamedTuple):
     lowest: float | None = None
 
 
-class Neighbours(NamedTuple):
-    """Rows, nearest first."""
-
-    rows: Array
-    similarity: Array
-
-
 @dataclass(frozen=True)
 class Evidence:
     features: Array
-    """Queries by protocols by features."""
+    """Features by queries by protocols."""
     familiarity: Array
-    neighbours: list[Neighbours]
+    neighbours: Neighbours
+    archived: list[Found]
 
 
 class Aggregator(Protocol):
@@ -47,7 +46,9 @@ class Aggregator(Protocol):
     familiar_range: ClassVar[tuple[float, float]]
     """The bounds on the familiarity below which it abstains."""
 
-    def __init__(self, corpus: Corpus, settings: ModelSettings, tuning: Tuning | None) -> None:
+    def __init__(
+        self, corpus: Corpus, views: list[ViewIndex], settings: ModelSettings, tuning: Tuning | None
+    ) -> None:
         """With no tuning, fit one."""
 
     @property

@@ -5,7 +5,7 @@ import numpy as np
 from protocall.indexing.growing import Growing
 from protocall.models.encoder import Array
 
-LEAF = 128
+LEAF = STRIP = 128
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -35,10 +35,14 @@ class RidgeSolution:
 
     def __init__(self, matrix: Array, targets: Array) -> None:
         """Overwrites `matrix`."""
-        self._base, self._root = len(matrix), inverse_root(matrix)
+        self._base, root = len(matrix), inverse_root(matrix)
+        # Strips leave out R's empty half, and are still in cache for the second product with them.
+        self._strips = [
+            root[at : at + STRIP, : at + STRIP].copy() for at in range(0, len(root), STRIP)
+        ]
         self._terms, self._signs = Growing(np.float64, self._base + 256), Growing(np.float64)
         self._targets = targets.astype(np.float64)
-        self.diagonal = np.einsum("ij,ij->j", self._root, self._root)
+        self.diagonal = np.einsum("ij,ij->j", root, root)
         self.weights = self._times(self._targets)
 
     def __len__(self) -> int:
@@ -95,8 +99,6 @@ class RidgeSolution:
     def _times(self, right: Array) -> Array:
         terms = self._terms.values[:, : len(right)]
         product = terms.T @ (self._signs.values[:, None] * (terms @ right))
-        # By strips, which skip R's empty half and are still in cache for the second product.
-        for start in range(0, self._base, LEAF):
-            strip = self._root[start : start + LEAF, : start + LEAF]
+        for strip in self._strips:
             product[: strip.shape[1]] += strip.T @ (strip @ right[: strip.shape[1]])
         return np.asarray(product)

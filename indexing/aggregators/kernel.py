@@ -1,22 +1,26 @@
-"""Kernel ridge regression over all views: k(a, b) = exp(sum of w * (similarity - 1))."""
+"""Kernel ridge regression over some views: k(a, b) = exp(sum of w * (similarity - 1))."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
 
 from protocall.domain.settings import ModelSettings
-from protocall.indexing.aggregators.base import Belief, Evidence, Neighbours, Tuning
+from protocall.indexing.aggregators.base import Belief, Evidence, Tuning
 from protocall.indexing.aggregators.inverse import RidgeSolution
 from protocall.indexing.aggregators.kernel_fit import fit_kernel
-from protocall.indexing.corpus import Change, Corpus, Query
+from protocall.indexing.aggregators.neighbours import Neighbours
+from protocall.indexing.corpus import Change, Corpus
+from protocall.indexing.sketch_index import Found, SketchIndex
+from protocall.indexing.view_index import Query, ViewIndex
 from protocall.models.encoder import Array
 
-NEIGHBOURHOOD = 384
-BLOCK = 512
+BLOCK = 256
+SHARPNESS = 20
 
 
 class Kernel:
-    """Solves over the whole history up to `exact_limit` cases, and over FAISS neighbours beyond."""
+    """Solves exactly over the corpus's rows. An archive's nearest cases add their votes."""
 
     beliefs: ClassVar[tuple[Belief, ...]] = (
         Belief(7, 4, lowest=1),  # the ridge score
@@ -25,26 +29,32 @@ class Kernel:
         Belief(1, 4),  # the similarity of the protocol's name
         Belief(-0.4, 0.4),  # the log of how common the protocol is
         Belief(0, 1),  # that, times the ridge score
+        Belief(1, 3, lowest=0),  # its share of the archive's votes
         Belief(5, 3),
     )
     familiar_range: ClassVar[tuple[float, float]] = (0.2, 0.435)
 
-    def __init__(self, corpus: Corpus, settings: ModelSettings, tuning: Tuning | None) -> None:
-        self._corpus, self._settings = corpus, settings
-        self.tuning = tuning or fit_kernel(corpus)
-        self._weights = [np.float32(self.tuning.weights[each.view.name]) for each in corpus.views]
-        self._total = np.float32(sum(self._weights)) or np.float32(1)
+    def __init__(
+        self, corpus: Corpus, views: list[ViewIndex], settings: ModelSettings, tuning: Tuning | None
+    ) -> None:
+        self._corpus = corpus
+        self.tuning = tuning or fit_kernel(corpus, views)
+        self._views = [(np.float32(self.tuning.weights[each.view.name]), each) for each in views]
+        self._total = np.float32(sum(weight for weight, _ in self._views)) or np.float32(1)
         self._ridge = self.tuning.ridge or 0.0
         self._solution: RidgeSolution | None = None
         self._named = np.zeros(0, np.int64)
         self._name_likeness = np.zeros((0, 0))
+        self.index = corpus.archive and SketchIndex(
+            corpus.archive, self._views, self.tuning.centroids
+        )
+        # An order that needs a transformer is worth a wider look.
+        self._looks = max(1, settings.neighbours // (8 if all(v.is_cheap for v in views) else 2))
         self.update(Change())
 
     def update(self, change: Change) -> None:
         corpus, solution = self._corpus, self._solution
-        if len(corpus.row_of) > self._settings.exact_limit:
-            self._solution = None
-        elif solution is None or solution.is_worn(len(change.added + change.removed)):
+        if solution is None or solution.is_worn(len(change.added + change.removed)):
             self._solution = solution = None  # frees its memory first
             self._solution = self._solve()
         else:
@@ -54,8 +64,11 @@ class Kernel:
                 solution.add(self._kernel_rows(added), corpus.shares[added])
             if change.removed:
                 solution.remove(np.array(change.removed))
-            relabelled = np.array(change.relabelled, np.int64)
-            solution.relabel(relabelled, corpus.shares[relabelled])
+            if change.relabelled:
+                relabelled = np.array(change.relabelled)
+                solution.relabel(relabelled, corpus.shares[relabelled])
+        if self.index:
+            self.index.catch_up()
         if not np.array_equal(self._named, corpus.name_rows):
             self._named = corpus.name_rows.copy()
             likeness = self.likeness(self._named, self._named).astype(np.float64)
@@ -63,75 +76,60 @@ class Kernel:
 
     def likeness(self, rows: Array, others: Array) -> Array:
         """The weighted mean of the views' similarities."""
-        return np.asarray(self._weighted(self._corpus.query_rows(rows), others) / self._total)
+        return np.asarray(self._weighted(Query(rows), others) / self._total)
 
-    def neighbours(self, rows: Array) -> list[Neighbours]:
-        return self.weigh(self._corpus.query_rows(rows)).neighbours
+    def neighbours(self, rows: Array) -> Neighbours:
+        query = Query(rows)
+        return Neighbours.among(self._corpus, self._weighted(query), self._seeing(query), rows)
 
     def suspects(self, rows: Array) -> Array:
         """Those rows whose labels the rest of the history supports least come first."""
-        if self._solution is None:
-            return rows
+        assert self._solution is not None
         scores, labelled = self._solution.held_out(rows), self._corpus.shares[rows] > 0
         shortfall = scores.max(1, initial=0) - scores.min(1, initial=1, where=labelled)
         return np.asarray(rows[np.argsort(-shortfall, kind="stable")])
 
     def weigh(self, query: Query) -> Evidence:
-        corpus = self._corpus
-        blind = np.zeros(len(query), np.float32)
-        for weight, view, probe in zip(self._weights, corpus.views, query.probes, strict=True):
-            blind += weight * view.is_blind(probe)
+        corpus, solution = self._corpus, self._solution
+        assert solution is not None
+        weighted, seeing = self._weighted(query), self._seeing(query)
         # A view that the query lacks is left out of its similarities, and counts as half alike.
-        seeing, offset = np.maximum(self._total - blind, 1e-6), blind / 2 - self._total
-        if self._solution is None:
-            scores, found = self._locally(query, offset)
-        else:
-            scores, found = self._exactly(query, offset, self._solution)
-        neighbours, nearest = [], np.zeros_like(scores)
-        for place, (rows, weighted) in enumerate(found):
-            best = corpus.ranked(rows, weighted, NEIGHBOURHOOD)
-            near = Neighbours(rows[best], weighted[best] / seeing[place])
-            neighbours.append(near)
-            if len(best):
-                holds = corpus.shares[near.rows] > 0
-                nearest[place] = near.similarity[np.where(holds.any(0), holds.argmax(0), -1)]
-        support = np.tile(corpus.support, (len(query), 1))
-        support[query.without >= 0] -= corpus.shares[query.without[query.without >= 0]]
-        common = np.log1p(np.maximum(support, 0))
-        common -= np.log1p(support.sum(1, keepdims=True) / max(corpus.known.sum(), 1))
-        names = self._weighted(query, self._named) / seeing[:, None]
-        features = [scores, nearest, scores @ self._name_likeness, names, common, common * scores]
-        familiarity = np.mean(features[:3], axis=0).max(1, initial=0)
-        return Evidence(np.stack(features, axis=-1), familiarity, neighbours)
+        kernel = np.exp(weighted - (self._total + seeing[:, None]) / 2)
+        scores = kernel.astype(np.float64) @ solution.weights
+        support = corpus.support[None]
+        if (held := query.without >= 0).any():
+            scores[held] = solution.held_out(query.without[held])
+            support = support - corpus.shares[query.without] * held[:, None]
+        near = Neighbours.among(corpus, weighted, seeing, query.without)
+        features = np.zeros((len(self.beliefs) - 1, *scores.shape))
+        features[0], features[1] = scores, near.by_protocol(corpus)
+        features[2] = scores @ self._name_likeness
+        features[3] = weighted[:, self._named] / seeing[:, None]
+        mean = support.sum(1, keepdims=True) / max(np.count_nonzero(corpus.known), 1)
+        features[4] = np.log1p(np.maximum(support, 0)) - np.log1p(mean)
+        features[5] = features[4] * scores
+        archived = self._vote(query, seeing, features[1], features[6])
+        familiarity = features[:3].sum(0).max(1, initial=0) / 3
+        return Evidence(features, familiarity, near, archived)
 
-    def _exactly(
-        self, query: Query, offset: Array, solution: RidgeSolution
-    ) -> tuple[Array, list[tuple[Array, Array]]]:
-        weighted = self._weighted(query)
-        scores = np.exp(weighted + offset[:, None]).astype(np.float64) @ solution.weights
-        held = query.without >= 0
-        scores[held] = solution.held_out(query.without[held])
-        [live] = np.nonzero(self._corpus.live)
-        usable = (live[live != without] for without in query.without)
-        return scores, [(rows, each[rows]) for rows, each in zip(usable, weighted, strict=True)]
-
-    def _locally(self, query: Query, offset: Array) -> tuple[Array, list[tuple[Array, Array]]]:
-        corpus, count = self._corpus, self._settings.neighbours
-        searches = [
-            view.search(probe, count, most_rows=4 * count)
-            for view, probe in zip(corpus.views, query.probes, strict=True)
-        ]
-        scores, found = np.zeros((len(query), len(corpus.protocols))), []
-        for place, without in enumerate(query.without):
-            rows = np.unique(np.concatenate([each[place] for each in searches]))
-            rows = rows[corpus.live[rows] & (rows != without)]
-            [weighted] = self._weighted(query[place : place + 1], rows)
-            found.append((rows, weighted))
-            if len(best := corpus.ranked(rows, weighted, count)):
-                matrix = self._kernel_rows(rows[best], rows[best])
-                kernel = np.exp(weighted[best] + offset[place]).astype(np.float64)
-                scores[place] = np.linalg.solve(matrix, kernel) @ corpus.shares[rows[best]]
-        return scores, found
+    def _vote(self, query: Query, seeing: Array, nearest: Array, votes: Array) -> list[Found]:
+        """Raise `nearest` and fill `votes` from the archive, and return the cases that voted."""
+        if not self.index:
+            return [[]] * len(query)
+        archived = []
+        for place, found in enumerate(self.index.search(query, self._looks)):
+            whole, cast, closest = float(seeing[place]), dict[int, float](), dict[int, float]()
+            archived.append([(case, weighted / whole) for case, weighted in found])
+            for case, similarity in archived[-1]:
+                say = math.exp(SHARPNESS * (similarity - archived[-1][0][1]))
+                for column, share in self._corpus.tally(case)[0].items():
+                    cast[column] = cast.get(column, 0) + say * share
+                    closest.setdefault(column, similarity)
+            total = sum(cast.values()) + 1
+            for column, say in cast.items():
+                votes[place, column] = say / total
+                nearest[place, column] = max(nearest[place, column], closest[column])
+        return archived
 
     def _solve(self) -> RidgeSolution:
         corpus = self._corpus
@@ -144,18 +142,21 @@ class Kernel:
         matrix[dead, dead] = 1e30  # as noisy as a row can be, so it has no say
         return RidgeSolution(matrix, corpus.shares)
 
-    def _kernel_rows(self, rows: Array, others: Array | None = None) -> Array:
-        """`others` is the rows themselves, or None for all rows. The ridge is included."""
-        weighted = self._weighted(self._corpus.query_rows(rows), others)
-        kernel = np.exp(weighted - self._total).astype(np.float64)
-        own = np.arange(len(rows))
-        kernel[own, rows if others is None else own] += self._ridge
+    def _kernel_rows(self, rows: Array) -> Array:
+        """Against all rows, with the ridge."""
+        kernel = np.exp(self._weighted(Query(rows)) - self._total).astype(np.float64)
+        kernel[np.arange(len(rows)), rows] += self._ridge
         return np.asarray(kernel)
+
+    def _seeing(self, query: Query) -> Array:
+        """For each query, the weight of the views that have something to say about it."""
+        seeing = np.full(len(query), self._total)
+        for weight, view in self._views:
+            seeing[view.is_blind(query.probe(view))] -= weight
+        return np.asarray(np.maximum(seeing, np.float32(1e-6)))
 
     def _weighted(self, query: Query, rows: Array | None = None) -> Array:
         total = np.zeros((len(query), len(self._corpus if rows is None else rows)), np.float32)
-        for weight, view, probe in zip(
-            self._weights, self._corpus.views, query.probes, strict=True
-        ):
-            total += weight * view.similarity(probe, rows)
+        for weight, view in self._views:
+            view.add_similarity(total, weight, query.probe(view), rows)
         return total

@@ -6,8 +6,11 @@ from scipy.special import log_softmax
 
 from protocall.indexing.aggregators.base import Tuning
 from protocall.indexing.aggregators.inverse import inverse_root
+from protocall.indexing.core import drawn
 from protocall.indexing.corpus import Corpus
 from protocall.indexing.rounding import rounded
+from protocall.indexing.sketch_index import CENTROID_SAMPLE, fit_centroids
+from protocall.indexing.view_index import ViewIndex
 from protocall.models.encoder import Array
 
 SAMPLE = 1200
@@ -16,16 +19,16 @@ LOWEST_RIDGE = 0.02
 PRIOR_SPREAD = 1.0
 
 
-def fit_kernel(corpus: Corpus) -> Tuning:
+def fit_kernel(corpus: Corpus, views: list[ViewIndex]) -> Tuning:
     """A prior on each logarithm keeps a short history near the defaults."""
     cases = corpus.sample(SAMPLE)
     names = corpus.name_rows[corpus.name_rows >= 0]
     rows = np.concatenate([cases, names])
-    count = len(corpus.views)
+    count = len(views)
     prior = np.log([TOTAL_WEIGHT / max(count, 1)] * count + [RIDGE, SHARPNESS])
     best = prior
     if len(cases) > 1 and len(names) > 1:
-        gaps = np.stack([view.similarity(view.probe_rows(rows), rows) - 1 for view in corpus.views])
+        gaps = np.stack([view.similarity(view.stored(rows), rows) - 1 for view in views])
         best = optimize.minimize(
             _loss,
             prior,
@@ -36,8 +39,12 @@ def fit_kernel(corpus: Corpus) -> Tuning:
             options={"maxiter": 25, "ftol": 1e-4},
         ).x
     *weights, ridge, _ = rounded(np.exp(best))
-    names_of_views = [view.view.name for view in corpus.views]
-    return Tuning(weights=dict(zip(names_of_views, weights, strict=True)), ridge=ridge)
+    weighted, centroids = list(zip(map(np.float32, weights), views, strict=True)), None
+    if corpus.archive:
+        history = corpus.history
+        centroids = fit_centroids(weighted, len(history.lessons), drawn(history, CENTROID_SAMPLE))
+    by_name = {view.view.name: weight for view, weight in zip(views, weights, strict=True)}
+    return Tuning(weights=by_name, ridge=ridge, centroids=centroids)
 
 
 def _loss(

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protocall.indexing.aggregators.base import Neighbours
 from protocall.indexing.aggregators.ranking import Ranking
-from protocall.indexing.corpus import Query
+from protocall.indexing.view_index import Query
 from protocall.models.encoder import Array
 
 VARIANCE_SAMPLE = 4096
@@ -27,9 +26,9 @@ class MultiIndex(Ranking):
     @abstractmethod
     def fuse(self, lists: Lists) -> Array: ...
 
-    def candidates(self, query: Query) -> Iterator[tuple[Neighbours, Array]]:
-        views, count = self.corpus.views, self.settings.neighbours
-        pairs = list(zip(views, query.probes, strict=True))
+    def candidates(self, query: Query) -> Iterator[tuple[Array, Array, Array]]:
+        views, count = self.views, self.settings.neighbours
+        pairs = [(view, query.probe(view)) for view in views]
         searches = [view.search(probe, count) for view, probe in pairs]
         variances = self._variances(query)
         for place, without in enumerate(query.without):
@@ -49,20 +48,19 @@ class MultiIndex(Ranking):
                 scores[speaking][:, kept], listed[speaking][:, kept], variances[speaking, place]
             )
             if kept.any():
-                yield Neighbours(rows[kept], lists.scores.mean(0)), self.fuse(lists)
+                yield rows[kept], lists.scores.mean(0), self.fuse(lists)
             else:
-                yield Neighbours(rows[kept], np.zeros(0)), np.zeros(0)
+                yield rows[kept], np.zeros(0), np.zeros(0)
 
     def _variances(self, query: Query) -> Array:
         """A top-k search cannot give these, so score a fixed sample: all of a short history."""
         corpus = self.corpus
-        [live] = np.nonzero(corpus.live)
-        rows = live[np.argsort(corpus.lots[live])[:VARIANCE_SAMPLE]]
+        rows = corpus.by_lot[:VARIANCE_SAMPLE]
         counts = np.maximum(corpus.repeats[rows], 1) * (rows != query.without[:, None])
         shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-        variances = np.zeros((len(corpus.views), len(query)))
-        for number, (view, probe) in enumerate(zip(corpus.views, query.probes, strict=True)):
-            scores = view.similarity(probe, rows)
+        variances = np.zeros((len(self.views), len(query)))
+        for number, view in enumerate(self.views):
+            scores = view.similarity(query.probe(view), rows)
             centred = scores - (shares * scores).sum(1, keepdims=True)
             variances[number] = (shares * centred**2).sum(1)
         # A view that scores every precedent alike ranks nothing, so it must not get all the say.

@@ -7,9 +7,11 @@ from typing import ClassVar
 import numpy as np
 
 from protocall.domain.settings import ModelSettings
-from protocall.indexing.aggregators.base import Belief, Evidence, Neighbours, Tuning
+from protocall.indexing.aggregators.base import Belief, Evidence, Tuning
+from protocall.indexing.aggregators.neighbours import Neighbours
 from protocall.indexing.aggregators.winners import protocol_scores
-from protocall.indexing.corpus import Change, Corpus, Query
+from protocall.indexing.corpus import Change, Corpus
+from protocall.indexing.view_index import Query, ViewIndex
 from protocall.models.encoder import Array
 
 
@@ -18,27 +20,30 @@ class Ranking(ABC):
     beliefs: ClassVar[tuple[Belief, ...]] = (Belief(10, 10, lowest=1), Belief(2, 3))
     familiar_range: ClassVar[tuple[float, float]] = (0.05, 0.3)
 
-    def __init__(self, corpus: Corpus, settings: ModelSettings, tuning: Tuning | None) -> None:
-        self.corpus, self.settings, self.tuning = corpus, settings, tuning or Tuning()
+    def __init__(
+        self, corpus: Corpus, views: list[ViewIndex], settings: ModelSettings, tuning: Tuning | None
+    ) -> None:
+        self.corpus, self.views, self.settings = corpus, views, settings
+        self.tuning = tuning or Tuning()
 
     def update(self, change: Change) -> None:  # noqa: B027
         """The corpus has already updated each view's index."""
 
     @abstractmethod
-    def candidates(self, query: Query) -> Iterator[tuple[Neighbours, Array]]:
-        """For each query, its candidates in any order, and the method's score for each."""
+    def candidates(self, query: Query) -> Iterator[tuple[Array, Array, Array]]:
+        """For each query, its candidate rows in any order, their similarities and their scores."""
 
     def usable(self, rows: Array, without: int) -> Array:
         return np.asarray(rows[self.corpus.live[rows] & (rows != without)])
 
     def weigh(self, query: Query) -> Evidence:
-        features = np.zeros((len(query), len(self.corpus.protocols), 1))
+        features = np.zeros((1, len(query), len(self.corpus.protocols)))
         neighbours = []
-        for place, ((rows, similarity), scores) in enumerate(self.candidates(query)):
-            order = self.corpus.ranked(rows, scores, len(rows))
-            neighbours.append(Neighbours(rows[order], similarity[order]))
+        for place, (rows, similarity, scores) in enumerate(self.candidates(query)):
+            order = self.corpus.ranked(rows, scores)
+            neighbours.append((rows[order], similarity[order]))
             if len(rows):
                 shares = self.corpus.shares[rows[order]]
-                features[place, :, 0] = protocol_scores(scores[order], shares, self.settings)
-        familiarity = np.array([each.similarity.max(initial=0) for each in neighbours])
-        return Evidence(features, familiarity, neighbours)
+                features[0, place] = protocol_scores(scores[order], shares, self.settings)
+        familiarity = np.array([alike.max(initial=0) for _, alike in neighbours])
+        return Evidence(features, familiarity, Neighbours.padded(neighbours), [[]] * len(query))
