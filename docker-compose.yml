@@ -9,8 +9,6 @@ x-protocall: &protocall
   environment: &addresses
     PROTOCALL_KAFKA: kafka:19092
     PROTOCALL_REDIS: redis://:${REDIS_PASSWORD:?choose a password of letters and digits}@redis:6379/0
-  volumes:
-    - models:/home/protocall/.cache
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }
@@ -20,9 +18,8 @@ x-llm: &llm
   build:
     context: .
     dockerfile: deploy/Dockerfile
-    args: { EXTRAS: "[llm]" }
+    args: { EXTRAS: "[llm]", FETCH: --backbones }
   volumes:
-    - models:/home/protocall/.cache
     - chains:/home/protocall/chains
 
 services:
@@ -106,4 +103,3 @@ services:
 volumes:
   chains:
   kafka:
-  models:

@@ -112,7 +112,7 @@ COMMANDS: dict[str, tuple[str, str, Options]] = {
     "up": (
         "services.up",
         "run a local stack until interrupted",
-        option("--data", "DIR", "default: .protocall", Path, default=Path(".protocall"))
+        option("--data", "DIR", "default: .protocall", Path)
         + switch("--services-only", "just Kafka and Redis"),
     ),
     "worker": ("services.worker", "run a worker", MODEL + ESCALATE),
@@ -139,6 +139,36 @@ COMMANDS: dict[str, tuple[str, str, Options]] = {
         "make a chain live, if it beats what is",
         option("folder", "DIR", "a trained chain", Path) + HISTORY_OR_TOPIC + ESCALATE + TABLE,
     ),
+    "status": ("status.status", "check the settings, models, services and lag", []),
+    "fetch": (
+        "status.fetch",
+        "fetch the models, so that nothing later needs the internet",
+        switch("--backbones", "also those that training uses")
+        + switch("--stack", "also Kafka, for `up` and `demo`")
+        + MODEL,
+    ),
+    "forget": (
+        "forget.forget",
+        "remove an order's text from everything",
+        option("order_id", "ORDER_ID", "of an order or an imported precedent")
+        + option("--chain", "DIR", "also check this chain", Path, action="append", dest="chains"),
+    ),
+    "rejects": (
+        "rejects.rejects",
+        "list the refused messages, as JSON Lines",
+        switch("--values", "with the messages themselves, which hold order text"),
+    ),
+    "resend": (
+        "rejects.resend",
+        "send refused messages again",
+        option("numbers", "NUMBER", "as `rejects` lists them", int, nargs="+"),
+    ),
+    "export": (
+        "backup.export",
+        "write every precedent, the catalogue and its edits",
+        option("file", "FILE", "JSON Lines", Path),
+    ),
+    "restore": ("backup.restore", "publish an export", option("file", "FILE", "an export", Path)),
     "rollback": ("promotion.rollback", "go back to what was live before", []),
 }
 

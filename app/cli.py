@@ -1,6 +1,5 @@
 """The command line. Results go to standard output; progress and logs to standard error."""
 
-import logging
 import os
 import signal
 import sys
@@ -12,12 +11,11 @@ from protocall.arguments import parser
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    import protocall.logs as logs
     from protocall.domain.errors import ProtocallError
 
-    logging.basicConfig(
-        level=logging.ERROR, format="%(asctime)s %(levelname)s %(name)s: %(message)s"
-    )
-    logging.getLogger("protocall").setLevel(logging.WARNING)
+    logs.configure(as_json=arguments.job.startswith("services.") and not sys.stderr.isatty())
+    os.umask(0o077)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     module, function = arguments.job.split(".")
     try:
@@ -30,5 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (ProtocallError, OSError) as error:
         print(f"protocall: {error}", file=sys.stderr)
+        return 1
+    except Exception as error:
+        print(f"protocall: stopped by {logs.described(error)}", file=sys.stderr)
         return 1
     return 0

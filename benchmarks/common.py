@@ -42,7 +42,9 @@ def fresh(size: int) -> list[Order]:
 class DiskCache:
     def __init__(self) -> None:
         folder = platformdirs.user_cache_path("protocall", ensure_exists=True)
-        self._database = sqlite3.connect(folder / "benchmark-vectors.sqlite", timeout=60, check_same_thread=False)
+        self._database = sqlite3.connect(
+            folder / "benchmark-vectors.sqlite", timeout=60, check_same_thread=False
+        )
         self._database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:

@@ -1,4 +1,4 @@
-"""Protocall and its peers, on the same texts and cores. Each peer gets an environment of its own."""
+"""Protocall and its peers, on the same texts and cores. Each peer has its own environment."""
 
 import json
 import os

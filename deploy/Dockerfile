@@ -1,6 +1,8 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t protocall .
+# For protocall-llm, add: --build-arg EXTRAS=[llm] --build-arg FETCH=--backbones
 FROM python:3.11-slim
 ARG EXTRAS=""
+ARG FETCH=""
 RUN --mount=type=bind,target=/source \
     cp -r /source /tmp/source \
     && pip install --no-cache-dir --constraint /tmp/source/constraints.txt "/tmp/source${EXTRAS}" \
@@ -9,5 +11,6 @@ RUN --mount=type=bind,target=/source \
     && install -d -o protocall /home/protocall/.cache /home/protocall/chains
 USER 10001
 WORKDIR /home/protocall
+RUN protocall fetch ${FETCH}
 ENTRYPOINT ["protocall"]
 CMD ["worker"]

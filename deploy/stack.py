@@ -23,7 +23,7 @@ class Stack:
     data: Path
 
     def applied_to(self, settings: Settings) -> Settings:
-        return settings.changed(kafka=self.kafka, redis=self.redis, replicas=1)
+        return settings.changed(kafka=self.kafka, redis=self.redis, replicas=1, data=self.data)
 
     def check(self) -> None:
         for server in self.servers:

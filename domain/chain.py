@@ -37,6 +37,7 @@ class Promotions(Stored):
     """The last is live. A rollback drops it."""
 
     chains: list[Promoted] = []  # noqa: RUF012
+    rolled_back: list[Promoted] = []  # noqa: RUF012
 
     @property
     def live(self) -> Promoted | None:

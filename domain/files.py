@@ -2,8 +2,9 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -20,3 +21,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+def remove_leftovers(path: Path) -> None:
+    """Of writers that were killed. One that is at work has written within the last minute."""
+    for each in path.parent.glob(f".{path.name}.*"):
+        with suppress(FileNotFoundError):
+            if each.stat().st_mtime < time.time() - 60:
+                each.unlink()

@@ -68,6 +68,8 @@ class Precedent(OrderText, Stored):
     imported: bool = False
     checked: bool = False
     """Someone has looked at the label again, so it is doubted no more."""
+    forgotten: bool = False
+    """A retraction after which no trace of the text may stay."""
     revision: int = 0
     """The order's, so that its revisions still rise once its state has expired."""
     sequence: int = 0

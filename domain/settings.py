@@ -9,7 +9,7 @@ import pydantic_settings
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, model_validator
 
 from protocall.domain.errors import SettingsError, causes
-from protocall.domain.gateway import GatewaySettings, Hl7Settings, OidcSettings
+from protocall.domain.gateway import GatewaySettings, Hl7Settings, OidcSettings, Port
 from protocall.domain.training import TrainingSettings
 from protocall.domain.views import PRESETS, Options, Preset, View
 
@@ -31,6 +31,25 @@ class RetentionSettings(Options):
     closed_order_days: PositiveFloat = 365
     audit_days: PositiveFloat | None = None
     vector_days: PositiveFloat = 7
+
+
+class KafkaSecurity(Options):
+    tls: bool = False
+    authority: Path | None = None
+    certificate: Path | None = None
+    key: Path | None = None
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    username: str = ""
+    password: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        if bool(self.username) != bool(self.password):
+            raise ValueError("give both username and password")
+        sends_password = self.password and self.mechanism == "PLAIN"
+        if not self.tls and (self.authority or self.certificate or sends_password):
+            raise ValueError("a certificate, an authority or the mechanism PLAIN needs tls = true")
+        return self
 
 
 class ModelSettings(Options):
@@ -81,6 +100,7 @@ class Settings(ClassifierSettings):
     training: TrainingSettings = TrainingSettings()
     augment_key: SecretStr | None = None
     kafka: str | None = None
+    kafka_security: KafkaSecurity = KafkaSecurity()
     redis: SecretStr | None = None
     prefix: Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")] = "protocall"
     partitions: PositiveInt = 6
@@ -88,6 +108,9 @@ class Settings(ClassifierSettings):
     gateway: GatewaySettings = GatewaySettings()
     hl7: Hl7Settings = Hl7Settings()
     replicas: PositiveInt | None = None
+    data: Path = Path(".protocall")
+    monitor_host: str = "127.0.0.1"
+    monitor_port: Port | None = None
     retention: RetentionSettings = RetentionSettings()
     oidc: OidcSettings | None = None
     confirmation_wait_seconds: PositiveFloat = 24 * 3600

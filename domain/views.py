@@ -111,8 +111,14 @@ PRESETS: dict[Preset, list[View]] = {
             name="mpnet",
             prompt="{reason} {procedure}",
             encoder="sentence-transformers/all-mpnet-base-v2",
+            revision="e8c3b32edf5434bc2275fc9bab85f82640a19130",
         ),
-        View(name="e5", prompt="query: {reason} {procedure}", encoder="intfloat/e5-small-v2"),
+        View(
+            name="e5",
+            prompt="query: {reason} {procedure}",
+            encoder="intfloat/e5-small-v2",
+            revision="ffb93f3bd4047442299a41ebb6fa998a38507c52",
+        ),
     ],
     "paper": [
         View(name=f"{name}-{number}", prompt=prompt, **model)

@@ -13,14 +13,15 @@ from protocall.domain.errors import InputError
 from protocall.ehr import hl7_syntax
 from protocall.ehr.hl7_replies import assignment_message
 from protocall.gateway.mllp import Frames, frame
+from protocall.streams import metrics
 from protocall.streams.batches import BatchAgents
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.events import Source
 from protocall.streams.service import Service
-from protocall.streams.topics import Topic
+from protocall.streams.state_store import StateStore
+from protocall.streams.topics import Group, Topic
 
 log = logging.getLogger(__name__)
-GROUP = "ris"
 ANSWER_SECONDS = 30
 
 
@@ -29,9 +30,9 @@ class RisNotReadyError(ConnectionError):
 
 
 class RisSender(Service):
-    def __init__(self, cluster: Cluster, exits: AsyncExitStack) -> None:
+    def __init__(self, cluster: Cluster, store: StateStore, exits: AsyncExitStack) -> None:
         exits.callback(self._hang_up)
-        super().__init__(cluster, BatchAgents(cluster.settings, GROUP), exits)
+        super().__init__(cluster, BatchAgents(cluster.settings, Group.RIS), exits)
         self._agents.add("ris", [cluster.name(Topic.ASSIGNMENTS)], self._handle)
         self._settings = settings = cluster.settings.gateway
         self._tls = (
@@ -40,20 +41,23 @@ class RisSender(Service):
             else None
         )
         self._link: tuple[Frames, asyncio.StreamWriter] | None = None
+        self._store = store
         self._told: dict[TP, int] = {}
 
     async def start(self) -> None:
         # A RIS that is connected today must not be sent last month's assignments.
-        await self.cluster.start_group_at_end(
-            f"{self.cluster.settings.prefix}.{GROUP}", Topic.ASSIGNMENTS
-        )
+        await self.cluster.start_group_at_end(self._agents.group, Topic.ASSIGNMENTS)
         await self._join()
 
     async def _handle(self, messages: Sequence[Message]) -> None:
         for message in messages:
             if message.offset > self._told.get(message.tp, -1):
                 assignment = Assignment.read(message.value or b"")
-                if not await self._tell(assignment):
+                # A worker that was frozen can publish an assignment after a later one.
+                state = await self._store.peek(assignment.order.order_id)
+                is_stale = state is not None and state.told > assignment.revision
+                if not is_stale and not await self._tell(assignment):
+                    metrics.REJECTS.labels("ris").inc()
                     source = Source.of(message)
                     log.warning("The RIS refused %s[%d] at offset %d", *dict(source).values())
                     reject = source.reject(

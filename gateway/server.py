@@ -21,12 +21,22 @@ from protocall.streams.cluster import connect
 from protocall.streams.redis_clients import async_redis
 from protocall.streams.service import Parts
 from protocall.streams.state_store import StateStore
+from protocall.streams.topics import Topic
 
 log = logging.getLogger(__name__)
 
 
 class Gateway(Parts):
     http = mllp = ""
+
+    def __init__(self, ledger: Ledger, exits: AsyncExitStack) -> None:
+        super().__init__(exits)
+        self._state = ledger.followers[Topic.STATE]
+        for follower in ledger.followers.values():
+            self.keep(follower.follow())
+
+    def unreadiness(self) -> str:
+        return "still reading the orders" if self._state.is_starting else ""
 
 
 class _WebServer(uvicorn.Server):
@@ -44,15 +54,12 @@ async def running_gateway(settings: Settings, token: str) -> AsyncIterator[Gatew
             exits.enter_context(_listen(own, port)) for port in (own.http_port, own.mllp_port)
         )
         cluster = await exits.enter_async_context(connect(settings))
-        door = Door(
-            cluster, StateStore(cluster, await exits.enter_async_context(async_redis(settings)))
-        )
+        store = StateStore(cluster, await exits.enter_async_context(async_redis(settings)))
+        door = Door(cluster, store)
         ledger = exits.enter_context(closing(Ledger(cluster)))
-        gateway = Gateway(exits)
-        for follower in ledger.followers.values():
-            gateway.keep(follower.follow())
+        gateway = Gateway(ledger, exits)
         if own.ris:
-            sender = RisSender(cluster, exits)
+            sender = RisSender(cluster, store, exits)
             await sender.start()
             gateway.keep(sender.watch(asyncio.Future()))
         # No access log: a path holds an order's id. No proxy headers: anyone can write those.

@@ -79,7 +79,7 @@ class Classifier:
     def __len__(self) -> int:
         """The number of precedents, exceptions included."""
         with self._lock:
-            return sum(bool(each.protocol) for each in self._history.records.values())
+            return self._history.labelled
 
     def learn(self, rows: Iterable[Learnable]) -> None:
         """Add precedents, or replace those with the same ids. One bad row and none is learnt."""
@@ -100,7 +100,7 @@ class Classifier:
         parsed = _each(orders, Order.parse)
         with self._lock:
             suggester = self._suggesting()
-            with HURRY if len(parsed) > 1 else nullcontext():
+            with HURRY if len(parsed) >= 16 else nullcontext():
                 answers = iter(suggester.suggest([o for o in parsed if o.action != "cancel"]))
         return [
             Suggestion(order_id=order.order_id, status="withdrawn")
@@ -146,6 +146,11 @@ class Classifier:
             return self._current().parameters
 
     @property
+    def checksum(self) -> int:
+        """Of the precedents that teach."""
+        return self._history.checksum
+
+    @property
     def needs_refit(self) -> bool:
         with self._lock:
             fitted = self._parameters
@@ -160,8 +165,12 @@ class Classifier:
     def precedent(self, order_id: str) -> Precedent | None:
         """The standing record for an order, which may be a retraction."""
         with self._lock:
-            lesson = self._history.records.get(order_id)
+            lesson = self.lesson(order_id)
         return lesson.precedent if lesson else None
+
+    def lesson(self, order_id: str) -> Lesson | None:
+        with self._lock:
+            return self._history.records.get(order_id)
 
     def held_out(self, size: int) -> list[tuple[Precedent, list[Candidate]]]:
         """Answer the precedents of up to `size` cases, each without any precedent of its case."""

@@ -29,7 +29,7 @@ class Embeddings:
         """An order that lacks a view's fields has the empty text, and a zero vector."""
         if not encoder.stored_as:
             return encoder.encode(texts)
-        keys = _keys(encoder, texts)
+        keys = keys_of(encoder, texts)
         found = self._fetch(encoder, {k: text for k, text in zip(keys, texts, strict=True) if text})
         blank = np.zeros(encoder.dimension, encoder.stored_as).tobytes()
         stored = np.frombuffer(b"".join([found.get(k, blank) for k in keys]), encoder.stored_as)
@@ -62,7 +62,7 @@ class Embeddings:
             for view, encoder in self.encoders.items():
                 if encoder.stored_as:
                     texts = [text for text in dict.fromkeys(view.render(block)) if text]
-                    wanted[encoder].update(zip(_keys(encoder, texts), texts, strict=True))
+                    wanted[encoder].update(zip(keys_of(encoder, texts), texts, strict=True))
             yield from wanted.items()
 
     def _fetch(self, encoder: Encoder, texts: dict[bytes, str]) -> dict[bytes, bytes]:
@@ -83,7 +83,7 @@ class Embeddings:
         return found
 
 
-def _keys(encoder: Encoder, texts: Iterable[str]) -> list[bytes]:
+def keys_of(encoder: Encoder, texts: Iterable[str]) -> list[bytes]:
     return [
         hashlib.sha256(f"{encoder.identity}\n{text}".encode()).digest()[:KEY_BYTES]
         for text in texts

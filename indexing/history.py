@@ -1,6 +1,7 @@
 """The precedents, and the lessons among them, grouped by case."""
 
 import sys
+import zlib
 from bisect import insort
 from collections import Counter, defaultdict
 from datetime import datetime
@@ -60,6 +61,9 @@ class History:
         """Oldest first."""
         self.changed: set[Case] | None = None
         """Since an index last caught up. None until there is one."""
+        self.labelled = 0
+        """Records that are no retractions."""
+        self.checksum = 0
         self.timeline = SortedList()
         self.protocol = lru_cache(4096)(lambda name: _key(catalogue, name))
         """The key that a confirmed protocol counts under today, or "" if it does not count."""
@@ -73,6 +77,7 @@ class History:
                 return
             self.remove(lesson.order_id)
         self.records[lesson.order_id] = lesson
+        self.labelled += bool(lesson.protocol)
         if self._teaches(lesson):
             self.timeline.add(lesson)
             self._count(lesson, +1)
@@ -81,6 +86,7 @@ class History:
 
     def remove(self, order_id: str) -> None:
         lesson = self.records.pop(order_id, None)
+        self.labelled -= bool(lesson and lesson.protocol)
         if lesson is None or not self._teaches(lesson):
             return
         self.timeline.remove(lesson)
@@ -116,6 +122,7 @@ class History:
 
     def _count(self, lesson: Lesson, step: int) -> None:
         case, protocol = lesson.case, self.protocol(lesson.protocol)
+        self.checksum ^= zlib.crc32(lesson.stored)
         if self.changed is not None:
             self.changed.add(case)
         for name, text in zip(Case._fields, case, strict=True):

@@ -73,19 +73,25 @@ def _products(
 
 
 @compiled
-def paired_products(
-    left: tuple[Array, ...], lefts: Array, right: tuple[Array, ...], rights: Array
-) -> Array:
-    """Of the left rows, which are in order, each with its right row."""
-    (starts, terms, values), spread = left, np.zeros(TERMS, np.float32)
-    result = np.zeros(len(lefts), np.float32)
-    for pair, row in enumerate(lefts):
-        if not pair or row != lefts[pair - 1]:
-            for place in range(starts[row], starts[row + 1]):
+def products_within(starts: Array, terms: Array, values: Array, groups: Array) -> Array:
+    """For each group of rows, the inner products of all its pairs."""
+    size, spread = groups.shape[1], np.zeros(TERMS, np.float32)
+    result = np.zeros((len(groups), size, size), np.float32)
+    for group, rows in enumerate(groups):
+        for first in range(size):
+            if first and rows[first] == rows[first - 1]:
+                result[group, first] = result[group, first - 1]
+                result[group, :, first] = result[group, :, first - 1]
+                continue
+            for place in range(starts[rows[first]], starts[rows[first] + 1]):
                 spread[terms[place]] = values[place]
-        for place in range(right[0][rights[pair]], right[0][rights[pair] + 1]):
-            result[pair] += spread[right[1][place]] * right[2][place]
-        if pair + 1 < len(lefts) and row != lefts[pair + 1]:
-            for place in range(starts[row], starts[row + 1]):
+            for second in range(first, size):
+                total = np.float32(0)
+                for place in range(
+                    np.uint64(starts[rows[second]]), np.uint64(starts[rows[second] + 1])
+                ):
+                    total += spread[np.uint32(terms[place])] * values[place]
+                result[group, first, second] = result[group, second, first] = total
+            for place in range(starts[rows[first]], starts[rows[first] + 1]):
                 spread[terms[place]] = 0
     return result

@@ -69,7 +69,11 @@ def _runs(
             length = 0
             for at in range(count):
                 label = labels[items[at]]
-                pair[0][length], pair[1][length], pair[2][length] = times[items[at]], label, places[at]
+                pair[0][length], pair[1][length], pair[2][length] = (
+                    times[items[at]],
+                    label,
+                    places[at],
+                )
                 length += (label == leaders[query]) | (label == rival)
             new, run, length = _widest_run(pair[0], pair[1], pair[2], length)
             if new == rival:

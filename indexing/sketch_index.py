@@ -25,6 +25,7 @@ PROBES = 16
 POINTS_PER_LIST = 24
 CENTROID_SAMPLE = 50_000
 BLOCK = 2048
+NOTHING = Case("", "")
 Weighted = Sequence[tuple[np.float32, ViewIndex]]
 Found = list[tuple[Case, float]]
 
@@ -57,31 +58,28 @@ class SketchIndex:
 
     def catch_up(self) -> None:
         while block := self._archive.cases[self._faiss.ntotal : self._faiss.ntotal + BLOCK]:
-            self._faiss.add(_sketches(self._views, Query.of([c or Case("", "") for c in block])))
+            self._faiss.add(_sketches(self._views, Query.of([c or NOTHING for c in block])))
 
-    def search(self, query: Query, count: int) -> list[Found]:
-        """Each query's nearest cases but its own, with the weighted sums of their similarities."""
+    def search(self, query: Query, count: int) -> tuple[list[list[Case]], Array]:
+        """Each query's nearest cases but its own, and the weighted sums of similarities.
+
+        Those are between all pairs of the query, which comes first, its cases, and any padding.
+        """
         options = faiss.SearchParametersIVF()
         options.nprobe = self.probes
         sketches, cases = _sketches(self._views, query), self._archive.cases
+        found = nearest(self._faiss, sketches, count + 1, self._archive.live, options)
         near = [
-            [case for slot in slots.tolist() if (case := cases[slot]) and case != own]
-            for own, slots in zip(
-                query.cases,
-                nearest(self._faiss, sketches, count + 1, self._archive.live, options),
-                strict=True,
-            )
+            sorted(case for slot in slots.tolist() if (case := cases[slot]) and case != own)
+            for own, slots in zip(query.cases, found, strict=True)
         ]
-        askers = np.repeat(np.arange(len(near)), list(map(len, near)))
-        others, total = [case for each in near for case in each], np.zeros(len(askers), np.float32)
-        for weight, view in self._views if others else ():
-            total += weight * view.paired(query, askers, others)
-        sums = iter(total.tolist())
-        return [sorted([(c, next(sums)) for c in each], key=_nearest_first) for each in near]
-
-
-def _nearest_first(found: tuple[Case, float]) -> tuple[float, Case]:
-    return -found[1], found[0]
+        size, members = count + 2, []
+        for own, each in zip(query.cases, near, strict=True):
+            members += [own, *each, *[NOTHING] * (size - 1 - len(each))]
+        total = np.zeros((len(near), size, size), np.float32)
+        for weight, view in self._views:
+            total += weight * view.within(members, size)
+        return near, total
 
 
 def _sketches(views: Weighted, query: Query) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 
 from protocall.domain.catalogue import Catalogue
 from protocall.domain.errors import FormatError
-from protocall.domain.files import replacing
+from protocall.domain.files import remove_leftovers, replacing
 from protocall.domain.precedents import Precedent
 from protocall.domain.records import Stored
 from protocall.indexing.embeddings import KEY_BYTES
@@ -51,6 +51,7 @@ def opened(folder: Path) -> Iterator[Snapshot]:
 
 
 def write_vectors(path: Path, vectors: Mapping[bytes, bytes]) -> None:
+    remove_leftovers(path)
     with _writing(path, Manifest(), vectors):
         pass
 

@@ -7,7 +7,7 @@ import faiss
 import numpy as np
 
 from protocall.indexing.growing import Growing, GrowingVectors
-from protocall.indexing.postings import Postings, paired_products
+from protocall.indexing.postings import Postings, products_within
 from protocall.indexing.transform import dense
 from protocall.models.encoder import Array, Vectors
 from protocall.models.sparse import Sparse
@@ -47,12 +47,13 @@ class VectorIndex:
             return products
         return _closeness(_squares(queries)[:, None] + self._squares.values[slots], products)
 
-    def paired(self, left: Vectors, lefts: Array, right: Vectors, rights: Array) -> Array:
-        """Of vectors that need not be in the index: each left one, in order, with its right one."""
-        products = _paired(left, lefts, right, rights)
+    def within(self, vectors: Vectors, groups: Array) -> Array:
+        """Of vectors that need not be in the index: for each group of them, all its pairs."""
+        products = _within(vectors, groups)
         if not self._euclidean:
             return products
-        return _closeness(_squares(left)[lefts] + _squares(right)[rights], products)
+        squares = _squares(vectors)[groups]
+        return _closeness(squares[:, :, None] + squares[:, None, :], products)
 
     def search(self, queries: Vectors, count: int, live: Array) -> list[Array]:
         """About `count` live slots per query. Sparse vectors get twice that, to be rescored."""
@@ -79,12 +80,12 @@ def _closeness(squares: Array, products: Array) -> Array:
     return np.asarray(1 - np.sqrt(np.maximum(squares - 2 * products, 0)) / 2)
 
 
-def _paired(left: Vectors, lefts: Array, right: Vectors, rights: Array) -> Array:
-    if isinstance(left, Sparse) and isinstance(right, Sparse):
-        return paired_products(left.parts, lefts, right.parts, rights)
-    return np.asarray(np.einsum("ij,ij->i", np.asarray(left)[lefts], np.asarray(right)[rights]))
+def _within(vectors: Vectors, groups: Array) -> Array:
+    if isinstance(vectors, Sparse):
+        return products_within(*vectors.parts, groups)
+    members = vectors[groups]
+    return np.asarray(members @ members.transpose(0, 2, 1))
 
 
 def _squares(vectors: Vectors) -> Array:
-    rows = np.arange(len(vectors))
-    return _paired(vectors, rows, vectors, rows)
+    return _within(vectors, np.arange(len(vectors)).reshape(-1, 1)).ravel()

@@ -106,16 +106,14 @@ class ViewIndex:
             scores = self.vectors.similarity(probe.vectors, slots)
         _add(total, weight, scores, places, slots, probe.slots)
 
-    def paired(self, query: Query, askers: Array, others: list[Case]) -> Array:
-        """The same similarity, of each of those queries to one other case."""
-        places: dict[str, int] = {}
-        rights = np.array([places.setdefault(t, len(places)) for t in self.view.render(others)])
-        probe = query.probe(self)
-        scores = self.vectors.paired(probe.vectors, askers, self._embed(list(places)), rights)
-        own = np.array([places.get(text, -1) for text in self.view.render(query.cases)])
-        scores[(probe.slots[askers] == BLANK) | (rights == places.get("", -1))] = 0
-        scores[own[askers] == rights] = 1
-        return scores
+    def within(self, cases: list[Case], size: int) -> Array:
+        """The same similarity, of all pairs in each group of `size` cases, with rows or not."""
+        places = {"": BLANK}
+        numbers = [places.setdefault(text, len(places)) for text in self.view.render(cases)]
+        groups = np.array(numbers).reshape(-1, size)
+        scores = self.vectors.within(self._embed(list(places)), groups)
+        left, right = groups[:, :, None], groups[:, None, :]
+        return np.where(left == right, np.float32(1), scores * (left * right != BLANK))
 
     def search(self, probe: Probe, count: int) -> list[Array]:
         """The rows of each query's nearest texts."""

@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
 
 from protocall.domain.errors import ModelError, ProtocallError
@@ -31,7 +31,24 @@ class ModelFiles:
             if not (self._folder / name).exists():
                 raise FileNotFoundError(f"{self._folder} has no {name}")
             return self._folder / name
-        return Path(hf_hub_download(self.model, name, revision=self.revision))
+        # The cache first, so that a model stays at the commit that was fetched, and asks no host.
+        cached = try_to_load_from_cache(self.model, name, revision=self.revision)
+        if cached is not None and not isinstance(cached, str):
+            raise FileNotFoundError(f"{self.model} has no {name}")
+        return Path(cached or hf_hub_download(self.model, name, revision=self.revision))
+
+    def load(self, kind: Any, **options: Any) -> Any:
+        """A class of transformers, from the cache if that holds it. No code of the model's runs."""
+        revision = None if self._folder else self.version()
+        options |= {"revision": revision, "trust_remote_code": False}
+        with suppress(OSError, ValueError):
+            return kind.from_pretrained(self.model, local_files_only=self._has_weights(), **options)
+        return kind.from_pretrained(self.model, **options)
+
+    def _has_weights(self) -> bool:
+        """They come last. Without its files, a tokenizer may load all the same, and be empty."""
+        files = self.path("config.json").parent.iterdir()
+        return any(each.suffix in (".safetensors", ".bin") for each in files)
 
     def settings(self, name: str) -> dict[str, Any]:
         """A JSON file that only some models have."""

@@ -11,8 +11,8 @@ from protocall.models.encoder import Array
 from protocall.models.hub import ModelFiles
 from protocall.models.neural import DEFAULT_WINDOW, NeuralEncoder
 from protocall.models.pooling import pool
-from protocall.models.threads import CORES, THREADS, side_by_side
 from protocall.models.quantising import quantised
+from protocall.models.threads import CORES, THREADS, side_by_side
 
 
 class OnnxEncoder(NeuralEncoder):

@@ -21,14 +21,14 @@ class Pretrained:
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         # On an H100, cuDNN's attention gave NaN in bfloat16 training, and recompiled per length.
         torch.backends.cuda.enable_cudnn_sdp(False)
-        options: dict[str, Any] = {"revision": files.revision, "trust_remote_code": False}
-        self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(files.model, **options)
+        options: dict[str, Any] = {}
+        self._tokenizer = files.load(transformers.AutoTokenizer)
         if four_bit:
             options["device_map"] = {"": device}
             options["quantization_config"] = transformers.BitsAndBytesConfig(  # type: ignore[no-untyped-call]
                 load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=torch.bfloat16
             )
-        model = transformers.AutoModel.from_pretrained(files.model, dtype=dtype, **options)
+        model = files.load(transformers.AutoModel, dtype=dtype, **options)
         config = model.config
         self.model: Any = (model.get_encoder() if config.is_encoder_decoder else model).eval()
         self.model.config.use_cache = False

@@ -36,6 +36,11 @@ class AuditRecord(Stored):
             cause=step.reject.cause if step.reject else "",
         )
 
+    def erased(self) -> Self:
+        """With nothing that describes the patient."""
+        suggestions = [each.model_copy(update={"holds": []}) for each in self.suggestions]
+        return self.model_copy(update={"event": self.event.erased(), "suggestions": suggestions})
+
     def outgoing(self, partition: int) -> Outgoing:
         """A replay, or the forgetting of its text, replaces the record."""
         value = self.model_dump_json(exclude=_QUOTES).encode()

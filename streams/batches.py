@@ -11,21 +11,26 @@ import shutil
 import tempfile
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import faust
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.types import TP, Message
 from redis import RedisError
 
 from protocall.domain.errors import ServiceError
 from protocall.domain.settings import Settings
+from protocall.streams import metrics
+from protocall.streams.security import faust_credentials
+from protocall.streams.topics import Group
 
 log = logging.getLogger(__name__)
 Handler = Callable[[Sequence[Message]], Awaitable[None]]
 PASSING_FAULTS = (KafkaError, RedisError, OSError)
-BATCH = 128
+BATCH = 1024
 # A new cluster says this until it has made its offsets topic, and aiokafka just asks again.
 logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(
     lambda record: "GroupCoordinatorNotAvailableError" not in record.getMessage()
@@ -36,13 +41,15 @@ class BatchAgents:
     """A handler must await its deliveries, and be safe to run again on the same batch."""
 
     def __init__(
-        self, settings: Settings, group: str, on_revoked: Callable[[], None] = lambda: None
+        self, settings: Settings, group: Group, on_revoked: Callable[[], None] = lambda: None
     ) -> None:
         # Faust makes this folder even with no tables, by default in the working one.
         self._folder = Path(tempfile.gettempdir(), f"protocall-{secrets.token_hex(8)}")
+        self.group, self.retrying = group.named(settings.prefix), False
         self._app: Any = faust.App(
-            f"{settings.prefix}.{group}",
+            self.group,
             broker=[f"kafka://{broker}" for broker in settings.brokers],
+            broker_credentials=faust_credentials(settings.kafka_security),
             datadir=self._folder,
             web_enabled=False,
             worker_redirect_stdouts=False,
@@ -52,11 +59,13 @@ class BatchAgents:
             stream_recovery_delay=0,
             broker_session_timeout=10,
             broker_heartbeat_interval=1,
-            broker_max_poll_records=4 * BATCH,
+            broker_max_poll_records=BATCH,
             consumer_auto_offset_reset="earliest",
         )
         self._app.on_partitions_revoked.connect(self._revoke)
         self._on_revoked = on_revoked
+        self.topics: list[str] = []
+        self._queues: list[Any] = []
         self._busy: list[asyncio.Lock] = []
         self._uncommitted: dict[TP, int] = {}
         self.finished: dict[TP, int] = {}
@@ -67,10 +76,11 @@ class BatchAgents:
         channel = self._app.topic(
             *topics, key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False
         )
+        self.topics += topics
         self._busy.append(busy := asyncio.Lock())
 
         async def agent(stream: Any) -> None:
-            queue = stream.channel.queue
+            self._queues.append(queue := stream.channel.queue)
             async for first in stream.events():
                 async with busy:
                     # Take what is already here. Waiting to fill a batch would only add delay.
@@ -81,6 +91,8 @@ class BatchAgents:
         self._app.agent(channel, name=name)(agent)
 
     async def start(self) -> None:
+        consumer = self._app.consumer
+        consumer.wait_first = partial(self._deliver, consumer.wait_first)
         await self._app.start()
         shutil.rmtree(self._folder, ignore_errors=True)
         await self._app.tables.recovery.completed.wait()
@@ -90,9 +102,12 @@ class BatchAgents:
         await self._revoke()
         await self._app.stop()
 
-    def owned(self, topic: str) -> list[int]:
+    def assigned(self) -> list[TopicPartition]:
         assigned = self._app.consumer.assignment() if self._app.flow_control.is_active() else []
-        return [part.partition for part in assigned if part.topic == topic]
+        return [TopicPartition(*part) for part in assigned]
+
+    def owned(self, topic: str) -> list[int]:
+        return [part.partition for part in self.assigned() if part.topic == topic]
 
     async def commit(self) -> None:
         """Also raises whatever has made Faust give up."""
@@ -101,6 +116,20 @@ class BatchAgents:
                 f"The Kafka consumer has stopped: {type(self._app.crash_reason).__name__}"
             )
         await self._commit()
+
+    async def _deliver(self, race: Any, *racers: Any, **options: Any) -> Any:
+        """Faust races each message's delivery against a rebalance, at the cost of two tasks.
+
+        A delivery that cannot block needs no race. A whole fetch then arrives as one batch.
+        """
+        is_delivery = getattr(racers[0], "__name__", "") == "on_message"
+        waits = self._app.topics._tp_to_callback_lock.locked() or any(
+            q.full() for q in self._queues
+        )
+        if waits or not (is_delivery and self._app.flow_control.is_active()):
+            return await race(*racers, **options)
+        racers[1].close()
+        return await racers[0]
 
     async def _commit(self) -> None:
         offsets, self._uncommitted = self._uncommitted, {}
@@ -124,6 +153,8 @@ class BatchAgents:
                 await handler(messages)
             except PASSING_FAULTS as error:
                 log.warning("Will retry %s after %s", place, type(error).__name__)
+                metrics.RETRIES.inc()
+                self.retrying = True
                 await asyncio.sleep(1)
             except Exception as error:
                 # Not raised, because Faust would restart the agent past this batch.
@@ -134,6 +165,7 @@ class BatchAgents:
                 reached = {message.tp: message.offset + 1 for message in messages}
                 self._uncommitted |= reached
                 self.finished |= reached
+                self.retrying = False
                 return
 
     def _is_current(self, message: Message) -> bool:

@@ -19,7 +19,7 @@ from protocall.streams.cluster import Cluster, connect
 from protocall.streams.events import Event
 from protocall.streams.published import Published
 from protocall.streams.service import Service
-from protocall.streams.topics import Topic
+from protocall.streams.topics import Group, Topic
 
 if TYPE_CHECKING:
     from protocall.models.chain import Chain
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 class ChainAgent(Service):
     def __init__(self, cluster: Cluster, exits: AsyncExitStack) -> None:
-        super().__init__(cluster, BatchAgents(cluster.settings, "chains"), exits)
+        super().__init__(cluster, BatchAgents(cluster.settings, Group.CHAINS), exits)
         self._agents.add("chain", [cluster.name(Topic.ESCALATIONS)], self._handle)
         self._reached = dict.fromkeys(cluster.partitions(Topic.PARAMETERS), 0)
         self._published = Published()

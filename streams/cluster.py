@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.structs import RecordMetadata
 
@@ -15,10 +15,11 @@ from protocall.domain.errors import ServiceError, SettingsError
 from protocall.domain.records import Record
 from protocall.domain.settings import Settings
 from protocall.streams import topics
+from protocall.streams.security import client_options
 from protocall.streams.topics import Topic
 
 Offsets = dict[TopicPartition, int]
-READ_BATCH = 256
+READ_BATCH = 1024
 
 
 class Outgoing(NamedTuple):
@@ -33,14 +34,16 @@ class Cluster:
     def __init__(
         self,
         settings: Settings,
+        admin: AIOKafkaAdminClient,
         producer: AIOKafkaProducer,
         asker: AIOKafkaConsumer,
         counts: Mapping[Topic, int],
     ) -> None:
         self.settings, self._producer, self._asker, self._counts = settings, producer, asker, counts
+        self.admin, self._names = admin, {topic: topic.named(settings.prefix) for topic in Topic}
 
     def name(self, topic: Topic) -> str:
-        return topic.named(self.settings.prefix)
+        return self._names[topic]
 
     def partitions(self, *topics: Topic) -> list[TopicPartition]:
         return [TopicPartition(self.name(t), p) for t in topics for p in range(self._counts[t])]
@@ -67,7 +70,7 @@ class Cluster:
         """Only where the group has no offset yet."""
         ends = await self.ends(self.partitions(topic))
         async with AIOKafkaConsumer(
-            bootstrap_servers=self.settings.brokers, group_id=group, enable_auto_commit=False
+            **client_options(self.settings), group_id=group, enable_auto_commit=False
         ) as consumer:
             consumer.assign(list(ends))
             if new := {
@@ -75,9 +78,25 @@ class Cluster:
             }:
                 await consumer.commit(new)
 
+    async def starts(self, partitions: list[TopicPartition]) -> Offsets:
+        return dict(await self._asker.beginning_offsets(partitions))
+
     async def ends(self, partitions: list[TopicPartition]) -> Offsets:
         # Asked on a connection that never fetches: a request would queue behind a long poll.
         return dict(await self._asker.end_offsets(partitions))
+
+    async def places(
+        self, group: str, partitions: list[TopicPartition]
+    ) -> dict[TopicPartition, tuple[int, int]]:
+        """The group's committed offset in each partition, and the partition's end."""
+        if not partitions:
+            return {}
+        committed = await self.admin.list_consumer_group_offsets(group, partitions=partitions)
+        starts, ends = await self.starts(partitions), await self.ends(partitions)
+        return {
+            part: (max(starts[part], committed[part].offset if part in committed else 0), end)
+            for part, end in ends.items()
+        }
 
     async def read(
         self, start: Offsets, stop: Offsets | None = None
@@ -120,12 +139,19 @@ async def administer(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
         raise SettingsError(
             "Set PROTOCALL_KAFKA to a broker's host:port. `protocall up` starts one."
         )
-    admin = AIOKafkaAdminClient(bootstrap_servers=settings.brokers)
+    admin = AIOKafkaAdminClient(**client_options(settings))
     try:
         await admin.start()
         yield admin
+    except UnknownTopicOrPartitionError as error:
+        raise ServiceError(
+            f"{error}: start a worker, which creates it, or check `prefix`."
+        ) from None
     except KafkaError as error:
-        raise ServiceError(f"Kafka at {settings.kafka} cannot be used: {error!r}") from None
+        raise ServiceError(
+            f"Kafka at {settings.kafka} cannot be used: {error!r}. "
+            "Check that it is running, and that kafka_security suits it."
+        ) from None
     finally:
         await admin.close()
 
@@ -133,7 +159,8 @@ async def administer(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
 @asynccontextmanager
 async def connect(settings: Settings, create: bool = True) -> AsyncIterator[Cluster]:
     """Create any missing topics, and refuse those that are set up to lose data."""
-    async with administer(settings) as admin:
+    async with AsyncExitStack() as exits:
+        admin = await exits.enter_async_context(administer(settings))
         if create:
             await topics.create(admin, settings)
         for attempts_left in reversed(range(100 if create else 1)):
@@ -144,17 +171,16 @@ async def connect(settings: Settings, create: bool = True) -> AsyncIterator[Clus
                 if not attempts_left:
                     raise
                 await asyncio.sleep(0.1)
-    async with AsyncExitStack() as exits:
         # Not Faust's producer, which is not idempotent: a retry could reorder an order's events.
         producer = AIOKafkaProducer(
-            bootstrap_servers=settings.brokers,
+            **client_options(settings),
             enable_idempotence=True,
             max_request_size=topics.LARGEST_RECORD,
             max_batch_size=256 * 1024,
         )
         await exits.enter_async_context(producer)
         asker = await exits.enter_async_context(_consumer(settings))
-        yield Cluster(settings, producer, asker, counts)
+        yield Cluster(settings, admin, producer, asker, counts)
 
 
 @asynccontextmanager
@@ -162,7 +188,7 @@ async def _consumer(
     settings: Settings, longest_wait_ms: int = 500
 ) -> AsyncIterator[AIOKafkaConsumer]:
     async with AIOKafkaConsumer(
-        bootstrap_servers=settings.brokers,
+        **client_options(settings),
         auto_offset_reset="earliest",
         fetch_max_wait_ms=longest_wait_ms,
     ) as consumer:

@@ -8,6 +8,7 @@ from faust.types import Message
 
 from protocall.domain.errors import InputError
 from protocall.domain.orders import Confirmation, Order
+from protocall.streams import metrics
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.events import Event, Source
 from protocall.streams.topics import Topic
@@ -42,5 +43,6 @@ class Intake:
             log.warning(
                 "Rejected %s[%d] at offset %d", source.topic, source.partition, source.offset
             )
+            metrics.REJECTS.labels("intake").inc()
             return Outgoing(Topic.REJECTS, None, source.reject(str(error), message.value or b""))
         return event.outgoing()

@@ -233,11 +233,9 @@ class _Transition:
     def teach(self, precedent: Precedent) -> None:
         self.step.precedent = precedent.model_copy(update={"revision": self.revision})
 
-    def unteach(self, reviewer: str, when: datetime) -> None:
-        order_id = self.state.order_id
-        self.teach(
-            Precedent(order_id=order_id, protocol=None, reviewer=reviewer, confirmed_at=when)
-        )
+    def unteach(self, reviewer: str, when: datetime, forgotten: bool = False) -> None:
+        fields = {"order_id": self.state.order_id, "reviewer": reviewer, "forgotten": forgotten}
+        self.teach(Precedent.parse(fields | {"protocol": None, "confirmed_at": when}))
 
     def is_echo(self, protocol: str) -> bool:
         """A RIS repeats an order's protocol in every later message, whoever chose it."""
@@ -281,8 +279,11 @@ class _Transition:
         if state.is_open:
             self.publish(Suggestion(order_id=state.order_id, status="withdrawn"))
         state.order = state.waiting = state.waits_until = None
+        state.suggestion = state.suggestion and state.suggestion.model_copy(update={"holds": []})
         state.confirmed = state.confirmed and state.confirmed.erased()
-        self.unteach("", max(self.around.now, learnt.when if learnt else self.around.now))
+        self.unteach(
+            "", max(self.around.now, learnt.when if learnt else self.around.now), forgotten=True
+        )
         return "forgotten"
 
     def unquote(self) -> str:
@@ -345,8 +346,12 @@ class _Transition:
     def reject(self, event: Event, cause: str) -> str:
         message = event.order or event.confirmation
         assert event.source and message
+        # With its date, so that sending it again cannot override a later decision.
+        dated = message.model_copy(
+            update={"confirmed_at": _date(event)} if event.confirmation else {}
+        )
         self.step.reject = event.source.reject(
-            cause, message.model_dump_json(exclude_defaults=True).encode()
+            cause, dated.model_dump_json(exclude_defaults=True).encode()
         )
         self.state.causes = dict([*self.state.causes.items(), (str(event.source), cause)][-8:])
         # Sent again, say once the catalogue lists its protocol, it must be judged afresh.

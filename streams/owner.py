@@ -11,14 +11,16 @@ from faust.types import Message
 
 from protocall.domain.holds import Holds
 from protocall.domain.orders import Case, Order
+from protocall.domain.suggestions import Suggestion
 from protocall.indexing.classifier import Classifier
 from protocall.indexing.escalating import escalation
+from protocall.streams import metrics
 from protocall.streams.audit import AuditRecord
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.events import Event
 from protocall.streams.lifecycle import Surroundings, advance
 from protocall.streams.order_state import OrderState, Step
-from protocall.streams.replica import LONGEST_WAIT_RECORDS, Replica
+from protocall.streams.replica import Replica
 from protocall.streams.state_store import StateStore
 from protocall.streams.topics import Topic
 
@@ -41,23 +43,26 @@ class Owner:
             events.append((message.offset, event))
             owned[message.partition][event.order_id] = None
         async with self._turn:
-            await self._replica.catch_up(LONGEST_WAIT_RECORDS)
-            states = await self._load(owned)
+            loading = asyncio.ensure_future(self._load(owned))
+            await _all([loading, self._replica.catch_up()])
+            states = loading.result()
             changed = await self._replica.call(partial(self._apply, events, states))
             # State first, with its outbox. After a crash from here on, the replay publishes the
             # very same revisions instead of deciding again.
-            await _all(
-                self._store.save(p, [states[i] for i in ids if i in changed])
-                for p, ids in owned.items()
+            saved = {p: [states[i] for i in ids if i in changed] for p, ids in owned.items()}
+            reflections = await _all(self._store.save(p, each) for p, each in saved.items() if each)
+            steps = [
+                (p, step) for p, ids in owned.items() for i in ids for step in states[i].outbox
+            ]
+            # Precedents next, so whoever sees `confirmed` knows that every next answer has it.
+            await self._cluster.publish(
+                Outgoing(Topic.PRECEDENTS, s.event.order_id, s.precedent)
+                for _, s in steps
+                if s.precedent
             )
-        steps = [(p, step) for p, ids in owned.items() for i in ids for step in states[i].outbox]
-        # Precedents next, so whoever sees `confirmed` knows that every worker's next answer has it.
-        await self._cluster.publish(
-            Outgoing(Topic.PRECEDENTS, s.event.order_id, s.precedent)
-            for _, s in steps
-            if s.precedent
-        )
-        await self._cluster.publish(message for each in steps for message in _results(*each))
+            results = (message for each in steps for message in _results(*each))
+            await _all([self._cluster.publish(results), *(reflect() for reflect in reflections)])
+        metrics.count(step for _, step in steps if step.event.order_id in changed)
 
     async def sweep(self, partitions: Sequence[int]) -> None:
         """Mend the state topic, and ask through the events topic for what is overdue to expire."""
@@ -102,6 +107,9 @@ class Owner:
         around = self._surroundings([event for _, event in fresh], states, classifier)
         for offset, event in fresh:
             state = states[event.order_id]
+            if event.request == "forget":
+                known = [state.order, around.precedent(event.order_id)]
+                classifier.embeddings.uncache(each.case for each in known if each)
             state.outbox.append(advance(state, offset, event, around))
         return {event.order_id for _, event in fresh}
 
@@ -121,13 +129,17 @@ class Owner:
             if event.verdict and standing and offer and event.verdict.chain == offer.version:
                 judged.append(standing)
                 verdicts.append(event.verdict)
-        answers = dict(
-            zip(
-                map(Order.json_bytes, asked),
-                classifier.suggest(asked) if asked else [],
-                strict=True,
+        suggested = classifier.suggest(asked) if asked else []
+        answers = {o.order_id: (o, each) for o, each in zip(asked, suggested, strict=True)}
+
+        def suggest(order: Order) -> Suggestion:
+            known, answer = answers.get(order.order_id, (None, None))
+            return (
+                answer
+                if answer and (known is order or known == order)
+                else classifier.suggest([order])[0]
             )
-        )
+
         revised = dict(
             zip(
                 map(id, verdicts),
@@ -136,12 +148,12 @@ class Owner:
             )
         )
         return Surroundings(
-            suggest=lambda order: answers.get(order.json_bytes()) or classifier.suggest([order])[0],
+            suggest=suggest,
             escalate=lambda order, suggestion: (
                 escalation(classifier, order, suggestion, offer) if offer else None
             ),
             revise=lambda verdict: revised.get(id(verdict)),
-            precedent=classifier.precedent,
+            precedent=self._replica.learning.precedent,
             # A protocol can be confirmed as soon as it is listed, though its indices take a moment.
             holds=Holds(classifier.settings.holds, published.catalogue),
             now=datetime.now(UTC),

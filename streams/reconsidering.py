@@ -1,5 +1,6 @@
 """After a correction, finds the open orders that would now get another suggestion."""
 
+import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -19,17 +20,22 @@ STRIDE = 200
 class Reconsiderer:
     def __init__(self, cluster: Cluster, owner: Owner, replica: Replica) -> None:
         self._cluster, self._owner, self._replica = cluster, owner, replica
+        self._pending: list[Case] = []
 
     async def run(self, partitions: Sequence[int]) -> None:
-        corrected = list(self._replica.corrected)
-        if corrected and partitions:
-            await self._reconsider(corrected, await self._owner.open_cases(partitions))
+        learning = self._replica.learning
+        if learning.corrected and partitions:
+            self._pending = await self._replica.call(
+                lambda _: learning.take_corrected(self._pending)
+            )
+        if self._pending and partitions:
+            await self._reconsider(self._pending, await self._owner.open_cases(partitions))
             # Only now, so that after a failure they are tried again.
-            del self._replica.corrected[: len(corrected)]
+            self._pending = []
 
     async def _reconsider(self, corrected: list[Case], cases: dict[str, Case]) -> None:
         """Work outwards from the corrections, until a whole stride of orders is unaffected."""
-        ranked = await self._replica.call(lambda _: by_shared_wording(cases, corrected))
+        ranked = await asyncio.to_thread(by_shared_wording, cases, corrected)
         for start in range(0, len(ranked), STRIDE):
             states = await self._owner.states(ranked[start : start + STRIDE])
             if not (affected := await self._replica.call(partial(_affected, states))):

@@ -5,140 +5,120 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import groupby
 from typing import TypeVar
 
 from aiokafka import ConsumerRecord
 
 from protocall.domain.catalogue import Catalogue
-from protocall.domain.orders import Case
-from protocall.domain.precedents import Precedent
 from protocall.domain.records import digest
 from protocall.indexing.classifier import Classifier
+from protocall.indexing.history import Lesson
 from protocall.indexing.parameters import Parameters
+from protocall.streams import metrics
 from protocall.streams.cluster import Cluster, Outgoing
+from protocall.streams.following import Follower
+from protocall.streams.learning import Learning
 from protocall.streams.published import Published
+from protocall.streams.publishing import BULK
 from protocall.streams.topics import Topic
 
 log = logging.getLogger(__name__)
-# Further behind than this, it is reading an import, and live orders should not wait for that.
+# More than this is a large import, and live orders should not wait for that.
 LONGEST_WAIT_RECORDS = 2000
 Result = TypeVar("Result")
 
 
 class Replica:
     def __init__(self, cluster: Cluster, classifier: Classifier) -> None:
-        self._cluster, self._classifier = cluster, classifier
-        self.published = Published()
-        self.corrected: list[Case] = []
+        self._cluster, self.learning, self.published = cluster, Learning(classifier), Published()
+        self.follower = Follower(cluster, [Topic.PRECEDENTS, Topic.PARAMETERS], self._take)
         self._in_force: tuple[Catalogue, str, str] | None = None
-        self._reached = dict.fromkeys(cluster.partitions(Topic.PRECEDENTS, Topic.PARAMETERS), 0)
-        self._progress = asyncio.Condition()
         self._switching = asyncio.Lock()
-        self._missed: list[Sequence[ConsumerRecord]] | None = None
         # One thread, so that calls run off the event loop and in the order that they were made.
         self._thread = ThreadPoolExecutor(1, "classifier")
 
     async def call(self, work: Callable[[Classifier], Result]) -> Result:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._thread, lambda: work(self._classifier))
+        return await loop.run_in_executor(self._thread, lambda: work(self.learning.live))
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
-    async def follow(self) -> None:
-        """Runs until cancelled."""
-        async for records, reached in self._cluster.read(self._reached):
-            precedents = [r for r in records if r.topic == self._cluster.name(Topic.PRECEDENTS)]
-            if precedents:
-                await self.call(partial(self._learn_live, precedents))
-            for record in records:
-                if record.topic == self._cluster.name(Topic.PARAMETERS):
-                    self.published.note(record)
-            async with self._progress:
-                self._reached = reached
-                self._progress.notify_all()
+    async def catch_up(self) -> None:
+        """Return once all that was published before the call is learnt, but for a large import."""
+        await self.follower.catch_up(LONGEST_WAIT_RECORDS)
+        if 0 < len(self.learning.backlog) <= LONGEST_WAIT_RECORDS:
+            await self.call(lambda _: self.learning.absorb())
 
-    async def catch_up(self, most: float = float("inf")) -> None:
-        """Return once all that was published before the call is learnt, unless that is too much."""
-        ends = await self._cluster.ends(list(self._reached))
-        if sum(end - self._reached[part] for part, end in ends.items()) <= most:
-            async with self._progress:
-                await self._progress.wait_for(
-                    lambda: all(self._reached[part] >= end for part, end in ends.items())
-                )
+    async def embed_backlog(self) -> None:
+        """Beside the classifier's thread, so that it keeps answering."""
+        while lessons := await self.call(lambda _: self.learning.to_embed()):
+            cases = [each.case for each in lessons]
+            await asyncio.to_thread(self.learning.live.embeddings.keep, cases)
+
+    async def mend(self) -> None:
+        """Publish again each precedent that an older record follows: compaction keeps the last."""
+        await self.follower.catch_up()
+        standing = await self.call(lambda _: self.learning.take_overwritten())
+        await self._cluster.publish(Outgoing(Topic.PRECEDENTS, e.order_id, e) for e in standing)
 
     async def settle(self, fits: bool) -> None:
-        """Take up the published catalogue and parameters and, with `fits`, publish any refit due.
+        """Take up an import, the catalogue and the parameters and, with `fits`, any refit due.
 
         The work is done on a fork, in another thread, while the live classifier keeps answering.
         """
         async with self._switching:
-            while True:
-                current = self._in_force is not None and self._in_force == self._wanted(
-                    self._in_force[1]
-                )
-                if current and not (fits and await self.call(lambda live: live.needs_refit)):
-                    return
-                await self._switch(refit=current)
+            while not self._is_current() or await self.call(partial(self._is_worn, fits)):
+                with metrics.REBUILDING.track_inprogress():
+                    await self._switch(fits)
 
-    async def _switch(self, refit: bool) -> None:
+    def _is_current(self) -> bool:
+        if not self._in_force:
+            return False
+        _, fingerprint, _ = self._in_force
+        latest = digest(self.published.parameters[fingerprint].value)
+        return self._in_force == (self.published.catalogue, fingerprint, latest)
+
+    def _is_worn(self, fits: bool, live: Classifier) -> bool:
+        return self.learning.wants_fork or live.needs_rebuild or (fits and live.needs_refit)
+
+    async def _switch(self, fits: bool) -> None:
+        catalogue, learning = self.published.catalogue, self.learning
         try:
-            fork = await self.call(partial(self._fork, self.published.catalogue))
-            if (record := self.published.parameters.get(fork.fingerprint)) and not refit:
-                published = Parameters.read(record.value)
-                await asyncio.to_thread(fork.adopt, published)
-                await asyncio.to_thread(lambda: fork.parameters)
-            else:
-                # Any worker fits if no one has under its settings, as in a rolling upgrade.
-                published = await asyncio.to_thread(fork.refit)
-                await self._cluster.publish(
-                    [Outgoing(Topic.PARAMETERS, fork.fingerprint, published)]
-                )
-                await self.catch_up()
-            await self.call(partial(self._swap, fork))
+            backlog = await self.call(lambda _: learning.start_fork())
+            fork = await asyncio.to_thread(_fork, learning.live, catalogue, backlog)
+            if record := self.published.parameters.get(fork.fingerprint):
+                await asyncio.to_thread(fork.adopt, Parameters.read(record.value))
+            # Any worker fits if no one has under its settings, as in a rolling upgrade, or if an
+            # import has outgrown the parameters.
+            if not record or ((fits or backlog) and fork.needs_refit):
+                fitted = await asyncio.to_thread(fork.refit)
+                await self._cluster.publish([Outgoing(Topic.PARAMETERS, fork.fingerprint, fitted)])
+                await self.follower.catch_up()
+            parameters = await asyncio.to_thread(lambda: fork.parameters)
+            await self.call(lambda _: learning.swap(fork, backlog))
         finally:
-            self._missed = None
-        self._in_force = fork.catalogue, fork.fingerprint, published.version
+            learning.abandon_fork()
+        self._in_force = catalogue, fork.fingerprint, parameters.version
+        metrics.MODEL.info({"fingerprint": fork.fingerprint, "parameters": parameters.version})
         log.info(
             "Parameters %s, fitted on %d cases, are in force",
-            published.version,
-            published.basis.cases,
+            parameters.version,
+            parameters.basis.cases,
         )
 
-    def _wanted(self, fingerprint: str) -> tuple[Catalogue, str, str]:
-        return (
-            self.published.catalogue,
-            fingerprint,
-            digest(self.published.parameters[fingerprint].value),
-        )
-
-    def _fork(self, catalogue: Catalogue, live: Classifier) -> Classifier:
-        self._missed = []
-        return live.fork(catalogue)
-
-    def _swap(self, fork: Classifier, _: Classifier) -> None:
-        for records in self._missed or []:
-            _learn(records, fork)
-        self._classifier = fork
-
-    def _learn_live(self, records: Sequence[ConsumerRecord], live: Classifier) -> None:
+    async def _take(self, records: Sequence[ConsumerRecord]) -> None:
+        name = self._cluster.name(Topic.PRECEDENTS)
+        if precedents := [
+            (r.key.decode(), r.value, BULK in r.headers) for r in records if r.topic == name
+        ]:
+            await self.call(lambda _: self.learning.take(precedents))
         for record in records:
-            if record.value and self._in_force:
-                new = Precedent.read(record.value)
-                old = live.precedent(new.order_id)
-                if new.is_news:
-                    self.corrected.append(new.case)
-                elif old and old.protocol and old.protocol != new.protocol:
-                    self.corrected.append(old.case)
-        _learn(records, live)
-        if (missed := self._missed) is not None:
-            missed.append(records)
+            if record.topic != name:
+                self.published.note(record)
 
 
-def _learn(records: Sequence[ConsumerRecord], classifier: Classifier) -> None:
-    for deleted, run in groupby(records, lambda record: record.value is None):
-        if deleted:
-            classifier.forget([record.key.decode() for record in run])
-        else:
-            classifier.learn([Precedent.read(record.value) for record in run])
+def _fork(live: Classifier, catalogue: Catalogue, backlog: list[Lesson]) -> Classifier:
+    fork = live.fork(catalogue, sheds=True)
+    fork.learn(backlog)
+    return fork

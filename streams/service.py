@@ -7,8 +7,11 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
+from protocall.domain.errors import ServiceError
+from protocall.streams import metrics
 from protocall.streams.batches import PASSING_FAULTS, BatchAgents
 from protocall.streams.cluster import Cluster
+from protocall.streams.progress import Progress
 from protocall.streams.topics import Topic
 
 log = logging.getLogger(__name__)
@@ -35,6 +38,13 @@ class Parts:
         finally:
             task.cancel()
 
+    def stall(self) -> str:
+        """Why a restart would help, if it would."""
+        return ""
+
+    def unreadiness(self) -> str:
+        return self.stall()
+
     def keep(self, part: Coroutine[Any, Any, None]) -> None:
         self._parts.append(asyncio.create_task(part))
 
@@ -49,6 +59,14 @@ class Service(Parts):
         super().__init__(exits)
         self.cluster, self._agents, self._exits = cluster, agents, exits
         self._parts.append(agents.failure)
+        self._progress = Progress()
+
+    def stall(self) -> str:
+        return self._progress.stall()
+
+    def unreadiness(self) -> str:
+        waiting = "waiting for Kafka, Redis or a RIS" if self._agents.retrying else ""
+        return self._progress.unreadiness() or waiting
 
     async def handled(self, *topics: Topic) -> None:
         """Return once all that these topics hold now is handled. Only for a group's lone member."""
@@ -60,6 +78,18 @@ class Service(Parts):
         self._exits.push_async_callback(self._agents.stop)
         await self.watch(self._agents.start())
         self._every(1, self._agents.commit)
+        await self._check_progress()
+        self._every(3, self._check_progress)
+
+    async def _check_progress(self) -> None:
+        async with asyncio.timeout(10):
+            places = await self.cluster.places(self._agents.group, self._agents.assigned())
+        self._progress.note(places, self._agents.retrying)
+        for topic in self._agents.topics:
+            own = (end - done for part, (done, end) in places.items() if part.topic == topic)
+            metrics.LAG.labels(topic).set(sum(own))
+        if stall := self.stall():
+            raise ServiceError(f"Stopping, so as to be restarted: {stall}.")
 
     def _every(self, seconds: float, job: Callable[[], Awaitable[None]], rest: float = 0) -> None:
         """With `rest`, it also waits that many times as long as the job took, up to a minute."""

@@ -8,10 +8,11 @@ someone else wrote first, as when a frozen worker wakes after its partition has 
 record is void: readers pass over it, and its writer publishes nothing that follows from it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
 from datetime import datetime, timedelta
 from enum import Enum
+from functools import partial
 from itertools import chain
 
 import orjson
@@ -41,6 +42,7 @@ end
 redis.call('HSET', states, '', ARGV[2])
 return 1
 """
+Reflect = Callable[[], Awaitable[object]]
 Entry = tuple[str, bytes, float | str, bytes]
 
 
@@ -81,10 +83,11 @@ class StateStore:
                 }
             await self._restore(partition, int(reflected or 0))
 
-    async def save(self, partition: int, states: Sequence[OrderState]) -> None:
-        """Follows a `load` of the same partition. A blank state is deleted."""
-        if not states:
-            return
+    async def save(self, partition: int, states: Sequence[OrderState]) -> Reflect:
+        """Follows a `load` of the same partition. A blank state is deleted.
+
+        It writes to Kafka, and returns a function that lets Redis, and so the gateway, show it.
+        """
         # Unknown until Kafka answers, so that after a failure the next load asks.
         if (start := self._ends.pop(partition, None)) is None:
             raise OvertakenError
@@ -98,7 +101,7 @@ class StateStore:
         if (end := delivered[-1].offset + 1) != start + len(states):
             raise OvertakenError
         self._ends[partition] = end
-        await self._write(partition, start, end, entries)
+        return partial(self._write, partition, start, end, entries)
 
     async def mend(self, partition: int) -> None:
         """Write again each state that a void record follows, before compaction prefers that."""
@@ -107,7 +110,8 @@ class StateStore:
             self._ends.pop(partition, None)
         await self.load(partition, [])
         if void := _texts(await self._redis.smembers(self._key(partition, Key.VOID))):
-            await self.save(partition, list((await self.load(partition, void)).values()))
+            reflect = await self.save(partition, list((await self.load(partition, void)).values()))
+            await reflect()
 
     async def peek(self, order_id: str) -> OrderState | None:
         """For anyone but the owner, who may be a moment ahead of this."""

@@ -60,6 +60,21 @@ class Topic(Enum):
         return f"{prefix}.{self.value.suffix}"
 
 
+class Group(Enum):
+    WORKERS, CHAINS, RIS = "workers", "chains", "ris"
+
+    def named(self, prefix: str) -> str:
+        return f"{prefix}.{self.value}"
+
+    @property
+    def reads(self) -> list[Topic]:
+        return {
+            Group.WORKERS: [Topic.ORDERS, Topic.CONFIRMATIONS, Topic.EVENTS],
+            Group.CHAINS: [Topic.ESCALATIONS],
+            Group.RIS: [Topic.ASSIGNMENTS],
+        }[self]
+
+
 async def create(admin: AIOKafkaAdminClient, settings: Settings) -> None:
     """Create the topics that are missing. Those that exist are left as they are."""
     existing = set(await admin.list_topics())

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from protocall.domain.doubts import Doubts
 from protocall.domain.settings import Settings
 from protocall.indexing.classifier import Classifier
+from protocall.streams import metrics
 from protocall.streams.batches import BatchAgents
 from protocall.streams.cluster import Cluster, connect
 from protocall.streams.intake import Intake
@@ -19,7 +20,8 @@ from protocall.streams.redis_clients import async_redis, blocking_redis
 from protocall.streams.replica import Replica
 from protocall.streams.service import Service
 from protocall.streams.state_store import StateStore
-from protocall.streams.topics import Topic
+from protocall.streams.topics import Group, Topic
+from protocall.streams.vector_snapshot import VectorSnapshot
 
 log = logging.getLogger(__name__)
 
@@ -28,31 +30,49 @@ class Worker(Service):
     def __init__(
         self, cluster: Cluster, store: StateStore, replica: Replica, exits: AsyncExitStack
     ) -> None:
-        super().__init__(cluster, BatchAgents(cluster.settings, "workers", store.disown), exits)
+        super().__init__(cluster, BatchAgents(cluster.settings, Group.WORKERS, store.disown), exits)
         self.replica, self.owner = replica, Owner(cluster, store, replica)
         public = [cluster.name(Topic.ORDERS), cluster.name(Topic.CONFIRMATIONS)]
         self._agents.add("intake", public, Intake(cluster).handle)
         self._agents.add("orders", [cluster.name(Topic.EVENTS)], self.owner.handle)
 
     async def start(self, stepped: bool) -> None:
-        self.keep(self.replica.follow())
+        replica, vectors = (
+            self.replica,
+            VectorSnapshot(self.cluster.settings, self.replica.learning),
+        )
+        await vectors.restore()
+        self.keep(replica.follower.follow())
         # Caught up before joining the group, so it is given no order that it cannot answer well.
-        await self.watch(self.replica.catch_up())
-        await self.watch(self.replica.settle(fits=False))
+        await self.watch(replica.follower.catch_up())
+        await self.watch(replica.settle(fits=False))
         await self._join()
-        self._every(1, lambda: self.owner.sweep(self._owned()))
-        self._every(0.2, lambda: self.replica.settle(fits=self._is_elected and not stepped))
+        self._every(1, self._sweep)
+        self._every(0.2, replica.embed_backlog)
+        self._every(0.2, lambda: replica.settle(fits=self._is_elected and not stepped))
         if not stepped:
-            reconsiderer = Reconsiderer(self.cluster, self.owner, self.replica)
-            self._every(0.1, lambda: reconsiderer.run(self._owned()), rest=4)
+            reconsiderer = Reconsiderer(self.cluster, self.owner, replica)
+            self._every(0.1, lambda: reconsiderer.run(self._owned()), rest=8)
             self._every(2, self._publish_doubts, rest=50)
+            self._every(2, vectors.save, rest=20)
+
+    async def _sweep(self) -> None:
+        await self.owner.sweep(self._owned())
+        count, checksum = await self.replica.call(lambda live: (len(live), live.checksum))
+        metrics.PRECEDENTS.set(count)
+        metrics.CHECKSUM.set(checksum)
+        behind = len(self.replica.learning.backlog) + await self.replica.follower.lag()
+        metrics.UNLEARNT.set(behind)
+        if self._is_elected:
+            await self.replica.mend()
 
     async def drain(self) -> None:
         """Return once a lone worker has handled and learnt all that was sent, and has refitted."""
         await self.handled(Topic.ORDERS, Topic.CONFIRMATIONS)
         for _ in range(2):  # Handling an event may add one more.
             await self.handled(Topic.EVENTS)
-        await self.replica.catch_up()
+        await self.replica.follower.catch_up()
+        await self.replica.call(lambda _: self.replica.learning.absorb())
         await self.replica.settle(fits=True)
 
     @property

@@ -93,7 +93,7 @@ def start(live, services, monkeypatch):
         )
         process = services.start("gateway", ready="Gateway ready")
         url, port = re.search(
-            r"worklist is at (\S+) and MLLP at \S+:(\d+)", services.logs[process].read_text()
+            r"worklist is at (\S+) and MLLP at \S+?:(\d+)", services.logs[process].read_text()
         ).groups()
         bearer = {"Authorization": f"Bearer {Path('.protocall/token').read_text()}"}
         clients.append(httpx.Client(base_url=url, headers=bearer, timeout=60, verify=verify))

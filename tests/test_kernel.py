@@ -9,7 +9,7 @@ from scipy.optimize import approx_fprime
 
 from protocall import View
 from protocall.deploy import sample
-from protocall.indexing.aggregators.inverse import RidgeSolution
+from protocall.indexing.aggregators.inverse import RidgeSolution, inverse_root
 from protocall.indexing.aggregators.kernel_fit import _loss
 
 SIGNS = ["cirrhosis", "hepatitis B", "hepatitis C", "rising AFP", "fatty liver", "prior ablation"]
@@ -37,6 +37,12 @@ def test_updates_give_the_solution_of_a_fresh_solve(seed):
     rest = live[1:]
     without = matrix[live[0], rest] @ np.linalg.solve(matrix[rest][:, rest], targets[rest])
     assert solution.held_out(live[:1])[0] == pytest.approx(without, abs=1e-8)
+
+
+def test_the_inverse_root_of_a_matrix_of_several_panels():
+    points = np.random.default_rng(0).normal(size=(1001, 40))
+    matrix = points @ points.T + np.eye(1001)
+    assert abs(inverse_root(matrix.copy()) @ np.linalg.cholesky(matrix) - np.eye(1001)).max() < 1e-8
 
 
 def test_the_fit_follows_the_true_gradient():

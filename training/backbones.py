@@ -18,11 +18,11 @@ def pinned(model: str, settings: TrainingSettings, device: torch.device) -> Back
     with files.loading():
         four_bit = settings.four_bit
         if four_bit is None:
-            four_bit = device.type == "cuda" and _size(model) > LARGE
+            four_bit = device.type == "cuda" and _size(files) > LARGE
         return BackboneSpec(model=model, version=files.version(), four_bit=four_bit)
 
 
-def _size(model: str) -> int:
-    config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False)
+def _size(files: ModelFiles) -> int:
+    config = files.load(transformers.AutoConfig)
     with torch.device("meta"):
         return int(transformers.AutoModel.from_config(config).num_parameters())  # type: ignore[no-untyped-call]

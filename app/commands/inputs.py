@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from protocall.domain.catalogue import Catalogue
 from protocall.domain.errors import InputError
@@ -14,6 +15,9 @@ from protocall.domain.settings import Settings
 from protocall.ehr.catalogue import read_catalogue
 from protocall.ehr.files import read_orders
 from protocall.ehr.rows import Layout, Parsed, Problems, read_history
+
+if TYPE_CHECKING:
+    from protocall.indexing.classifier import Classifier
 
 
 class Inputs:
@@ -28,6 +32,11 @@ class Inputs:
             k.removeprefix("column_"): v for k, v in given.items() if k.startswith("column_")
         }
         self._layout = Layout(columns, given.get("date_order"), given.get("sheet"))
+
+    def classifier(self) -> "Classifier":
+        from protocall.indexing.classifier import Classifier
+
+        return Classifier(self.settings, catalogue=self.catalogue)
 
     def orders(self, path: Path) -> Iterator[Order]:
         problems = Problems()

@@ -18,7 +18,6 @@ from protocall.ehr import writing
 from protocall.evaluation import trial
 from protocall.evaluation.chained import Chained
 from protocall.evaluation.worth import appraise
-from protocall.indexing.classifier import Classifier
 from protocall.models.loading import load_chain
 
 
@@ -70,7 +69,7 @@ def evaluate(arguments: Namespace) -> None:
 
 def views(arguments: Namespace) -> None:
     inputs = Inputs(arguments)
-    together, worths = appraise(_classifier(inputs), inputs.labelled(arguments.history))
+    together, worths = appraise(inputs.classifier(), inputs.labelled(arguments.history))
     if arguments.json:
         print(json.dumps({"accuracy": together, "views": list(map(asdict, worths))}))
         return
@@ -84,9 +83,5 @@ def views(arguments: Namespace) -> None:
 
 def _pipeline(arguments: Namespace, inputs: Inputs, history: list[Precedent]) -> trial.InProcess:
     chain = load_chain(arguments.chain, inputs.settings.device) if arguments.chain else None
-    classifier = trial.teach(_classifier(inputs), history)
+    classifier = trial.teach(inputs.classifier(), history)
     return Chained(classifier, chain.offer, chain.answer) if chain else trial.InProcess(classifier)
-
-
-def _classifier(inputs: Inputs) -> Classifier:
-    return Classifier(inputs.settings, catalogue=inputs.catalogue)

@@ -11,7 +11,6 @@ from protocall.domain.chain import Escalation, Promoted, Promotions
 from protocall.domain.errors import InputError
 from protocall.domain.records import fold
 from protocall.domain.settings import Settings
-from protocall.indexing.classifier import Classifier
 from protocall.models.chain_format import read_manifest
 from protocall.models.loading import load_chain
 from protocall.streams.cluster import connect
@@ -28,7 +27,7 @@ def promote(arguments: Namespace) -> None:
     rivals = [manifest, *([read_manifest(Path(live.folder))] if live else [])]
     share = min(each.settings.held_out_share for each in rivals)
     precedents = history(arguments, inputs)
-    examples = with_retrieval(precedents, Classifier(settings, catalogue=inputs.catalogue))
+    examples = with_retrieval(precedents, inputs.classifier())
     rows = [row for row in examples.rows if is_held_out(row.case, share) and row.retrieval]
     if len(rows) < FEWEST_ROWS:
         raise InputError(
@@ -43,7 +42,10 @@ def promote(arguments: Namespace) -> None:
     if new <= old:
         raise InputError(f"Not promoted: it gets {figures}.")
     promoted = Promoted(folder=str(folder), offer=manifest.offer)
-    _change(settings, lambda standing: Promotions(chains=[*standing.chains, promoted]))
+    _change(
+        settings,
+        lambda standing: standing.model_copy(update={"chains": [*standing.chains, promoted]}),
+    )
     print(f"Promoted chain {manifest.offer.version}: it gets {figures}.")
 
 
@@ -51,7 +53,9 @@ def rollback(arguments: Namespace) -> None:
     def drop(standing: Promotions) -> Promotions:
         if not standing.live:
             raise InputError("No chain is live, so there is nothing to roll back.")
-        return Promotions(chains=standing.chains[:-1])
+        return Promotions(
+            chains=standing.chains[:-1], rolled_back=[*standing.rolled_back, standing.live]
+        )
 
     live = _change(Inputs(arguments).settings, drop).live
     print(f"Chain {live.offer.version} is live again." if live else "No chain is live now.")

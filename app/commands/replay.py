@@ -2,6 +2,7 @@
 
 import asyncio
 from argparse import Namespace
+from functools import partial
 
 from protocall.commands.inputs import Inputs
 from protocall.commands.results import Plan, check_outputs, show
@@ -20,17 +21,14 @@ def replay(arguments: Namespace) -> None:
     if arguments.recorded:
         recording = asyncio.run(read_recording(inputs.settings))
         history, inputs.catalogue = recording.history, inputs.catalogue or recording.catalogue
-        with (
-            services(inputs.settings) as settings,
-            scratch_pipeline(settings, inputs.catalogue, history, arguments.chain) as pipeline,
-        ):
-            answers = rerun(recording.messages, pipeline, inputs.catalogue)
+        run = partial(rerun, recording.messages)
     else:
         plan = Plan.of(arguments, inputs)
         history = plan.history
-        with (
-            services(inputs.settings) as settings,
-            scratch_pipeline(settings, inputs.catalogue, history, arguments.chain) as pipeline,
-        ):
-            answers = trial.run(pipeline, plan.rows, inputs.catalogue, plan.learn_every)
+        run = partial(trial.run, rows=plan.rows, learn_every=plan.learn_every)
+    with (
+        services(inputs.settings) as settings,
+        scratch_pipeline(settings, inputs.catalogue, history, arguments.chain) as pipeline,
+    ):
+        answers = run(pipeline, catalogue=inputs.catalogue)
     show(arguments, inputs, history, answers)

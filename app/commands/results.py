@@ -12,7 +12,6 @@ from protocall.domain.files import replacing
 from protocall.domain.precedents import LabelledOrder, Precedent
 from protocall.evaluation.metrics import Scores
 from protocall.evaluation.trial import Answer, in_time_order, teach
-from protocall.indexing.classifier import Classifier
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,6 @@ def show(
     if arguments.report:
         from protocall.evaluation.report import write_report
 
-        classifier = teach(Classifier(inputs.settings, catalogue=inputs.catalogue), history)
+        classifier = teach(inputs.classifier(), history)
         write_report(arguments.report, classifier, history, answers, online=not arguments.test)
         note(f"Wrote {arguments.report}")

@@ -1,11 +1,11 @@
 """The commands that run until they are interrupted."""
 
 import asyncio
+import gc
 import json
 import logging
 import secrets
 import signal
-import traceback
 from argparse import Namespace
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
@@ -13,43 +13,50 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import uvloop
+
 from protocall.commands.inputs import Inputs, note
 from protocall.deploy.stack import Stack, local_stack
-from protocall.domain.errors import ProtocallError, ServiceError
 from protocall.domain.files import replacing
 from protocall.domain.settings import Settings
 from protocall.gateway.server import running_gateway
 from protocall.models.extras import needing_llm
 from protocall.streams.chain_agent import running_chain
+from protocall.streams.monitor import monitoring
 from protocall.streams.service import Parts
 from protocall.streams.worker import Worker, running
 
+log = logging.getLogger(__name__)
 Feed = Callable[[Worker], Coroutine[Any, Any, None]]
 
 
 def worker(arguments: Namespace) -> None:
-    _until_interrupted(_run(running(Inputs(arguments).settings)))
+    settings = Inputs(arguments).settings
+    _until_interrupted(_run(settings, running(settings)))
 
 
 def chain(arguments: Namespace) -> None:
     with needing_llm("The chain agent"):
         import_module("protocall.models.chain")
-    _until_interrupted(_run(running_chain(Inputs(arguments).settings)))
+    settings = Inputs(arguments).settings
+    _until_interrupted(_run(settings, running_chain(settings)))
 
 
 def gateway(arguments: Namespace) -> None:
     settings = Inputs(arguments).settings
-    _until_interrupted(_run(running_gateway(settings, _token(settings, Path(".protocall")))))
+    logging.getLogger("protocall").setLevel(logging.INFO)
+    _until_interrupted(_run(settings, running_gateway(settings, _token(settings))))
 
 
-async def _run(starting: AbstractAsyncContextManager[Parts]) -> None:
-    async with starting as service:
+async def _run(settings: Settings, starting: AbstractAsyncContextManager[Parts]) -> None:
+    async with monitoring(settings) as monitor, starting as service:
+        monitor.service = service
         await service.watch(asyncio.Event().wait())
 
 
 def up(arguments: Namespace) -> None:
     settings = Inputs(arguments).settings
-    with suppress(KeyboardInterrupt), local_stack(arguments.data) as stack:
+    with suppress(KeyboardInterrupt), local_stack(settings.data) as stack:
         serve(stack, settings, arguments.services_only)
 
 
@@ -80,8 +87,9 @@ async def _serve(
             ports = {"http_port": 0, "mllp_port": 0} | settings.gateway.model_dump(
                 exclude_unset=True
             )
-            token = _token(settings, addresses.parent)
-            started = await exits.enter_async_context(running(settings))
+            token = _token(settings)
+            monitor = await exits.enter_async_context(monitoring(settings))
+            monitor.service = started = await exits.enter_async_context(running(settings))
             doors = await exits.enter_async_context(
                 running_gateway(settings.changed(gateway=ports), token)
             )
@@ -103,16 +111,16 @@ async def _serve(
         await watched.watch(guard())
 
 
-def _token(settings: Settings, folder: Path) -> str:
+def _token(settings: Settings) -> str:
     """The one that is set, or else one that is made once and kept in a private file."""
     if settings.token:
         return settings.token.get_secret_value()
-    path = folder / "token"
+    path = settings.data / "token"
     if not path.exists():
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as file:
             file.write(secrets.token_urlsafe(32).encode())
-    note(f"The API's token is in {path}.")
+    log.info("The API's token is in %s", path)
     return path.read_text().strip()
 
 
@@ -125,11 +133,7 @@ def _until_interrupted(service: Coroutine[Any, Any, None]) -> None:
             await task
 
     logging.getLogger("protocall").setLevel(logging.INFO)
-    try:
-        asyncio.run(run())
-    except ProtocallError:
-        raise
-    except Exception as error:
-        # A library's message may quote the text that it failed on. Its frames cannot.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        raise ServiceError(f"stopped by {type(error).__name__}:\n{frames}") from None
+    # A batch makes many objects and few cycles. By default, collecting took a third of the time.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+    uvloop.run(run())

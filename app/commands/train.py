@@ -6,7 +6,6 @@ from argparse import Namespace
 from protocall.commands.examples import history, with_retrieval
 from protocall.commands.inputs import Inputs
 from protocall.domain.records import digest
-from protocall.indexing.classifier import Classifier
 from protocall.models.extras import needing_llm
 from protocall.training.examples import Examples
 
@@ -25,7 +24,7 @@ def train(arguments: Namespace) -> None:
 
     def read() -> Examples:
         precedents = history(arguments, inputs)
-        return with_retrieval(precedents, Classifier(inputs.settings, catalogue=inputs.catalogue))
+        return with_retrieval(precedents, inputs.classifier())
 
     logging.getLogger("protocall").setLevel(logging.INFO)
     source = digest(arguments.history.read_bytes()) if arguments.history else inputs.settings.prefix

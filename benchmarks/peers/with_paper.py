@@ -50,7 +50,9 @@ def run(model: SentenceTransformer) -> dict:
 
 
 def in_eight_bits(folder: str) -> dict:
-    (plain := SentenceTransformer(MODEL, backend="onnx", model_kwargs={"export": True})).save(folder)
+    (plain := SentenceTransformer(MODEL, backend="onnx", model_kwargs={"export": True})).save(
+        folder
+    )
     export_dynamic_quantized_onnx_model(plain, "avx512_vnni", folder, file_suffix="int8")
     chosen = {"file_name": "onnx/model_int8.onnx"}
     return run(SentenceTransformer(folder, backend="onnx", model_kwargs=chosen))

@@ -6,6 +6,7 @@ from protocall.indexing.growing import Growing
 from protocall.models.encoder import Array
 
 LEAF = STRIP = 128
+PANEL = 384
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -19,11 +20,24 @@ def inverse_root(matrix: Array) -> Array:
         return matrix
     half = len(matrix) // 2
     top = inverse_root(matrix[:half, :half])
-    left = matrix[half:, :half] @ top.T
+    left = _triangular_times(top, matrix[half:, :half].T).T
     matrix[half:, half:] -= left @ left.T
     bottom = inverse_root(matrix[half:, half:])
-    matrix[half:, :half], matrix[:half, half:] = -(bottom @ (left @ top)), 0
+    left = _triangular_times(bottom, left)
+    for at in range(0, half, PANEL):
+        matrix[half:, at : min(at + PANEL, half)] = -(left[:, at:] @ top[at:, at : at + PANEL])
+    matrix[:half, half:] = 0
     return matrix
+
+
+def _triangular_times(lower: Array, right: Array) -> Array:
+    """By panels, which skip the zeros."""
+    product = np.empty(right.shape)
+    for at in range(0, len(lower), PANEL):
+        np.matmul(
+            lower[at : at + PANEL, : at + PANEL], right[: at + PANEL], product[at : at + PANEL]
+        )
+    return product
 
 
 class RidgeSolution:

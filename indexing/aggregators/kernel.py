@@ -1,6 +1,5 @@
 """Kernel ridge regression over some views: k(a, b) = exp(sum of w * (similarity - 1))."""
 
-import math
 from typing import ClassVar
 
 import numpy as np
@@ -16,11 +15,11 @@ from protocall.indexing.view_index import Query, ViewIndex
 from protocall.models.encoder import Array
 
 BLOCK = 256
-SHARPNESS = 20
+SILENT = 1e30  # A row with this ridge is as noisy as one can be, so it has no say.
 
 
 class Kernel:
-    """Solves exactly over the corpus's rows. An archive's nearest cases add their votes."""
+    """Solves exactly over the corpus's rows. With an archive, also over its nearest cases."""
 
     beliefs: ClassVar[tuple[Belief, ...]] = (
         Belief(7, 4, lowest=1),  # the ridge score
@@ -29,7 +28,7 @@ class Kernel:
         Belief(1, 4),  # the similarity of the protocol's name
         Belief(-0.4, 0.4),  # the log of how common the protocol is
         Belief(0, 1),  # that, times the ridge score
-        Belief(1, 3, lowest=0),  # its share of the archive's votes
+        Belief(3, 4, lowest=0),  # the ridge score among the archive's nearest cases
         Belief(5, 3),
     )
     familiar_range: ClassVar[tuple[float, float]] = (0.2, 0.435)
@@ -93,9 +92,7 @@ class Kernel:
         corpus, solution = self._corpus, self._solution
         assert solution is not None
         weighted, seeing = self._weighted(query), self._seeing(query)
-        # A view that the query lacks is left out of its similarities, and counts as half alike.
-        kernel = np.exp(weighted - (self._total + seeing[:, None]) / 2)
-        scores = kernel.astype(np.float64) @ solution.weights
+        scores = self._kernel(weighted, seeing) @ solution.weights
         support = corpus.support[None]
         if (held := query.without >= 0).any():
             scores[held] = solution.held_out(query.without[held])
@@ -108,28 +105,36 @@ class Kernel:
         mean = support.sum(1, keepdims=True) / max(np.count_nonzero(corpus.known), 1)
         features[4] = np.log1p(np.maximum(support, 0)) - np.log1p(mean)
         features[5] = features[4] * scores
-        archived = self._vote(query, seeing, features[1], features[6])
+        archived = self._locally(query, seeing, features[1], features[6])
         familiarity = features[:3].sum(0).max(1, initial=0) / 3
         return Evidence(features, familiarity, near, archived)
 
-    def _vote(self, query: Query, seeing: Array, nearest: Array, votes: Array) -> list[Found]:
-        """Raise `nearest` and fill `votes` from the archive, and return the cases that voted."""
+    def _locally(self, query: Query, seeing: Array, nearest: Array, scores: Array) -> list[Found]:
+        """Raise `nearest` and fill `scores` from the archive's nearest cases, and return those."""
         if not self.index:
             return [[]] * len(query)
-        archived = []
-        for place, found in enumerate(self.index.search(query, self._looks)):
-            whole, cast, closest = float(seeing[place]), dict[int, float](), dict[int, float]()
-            archived.append([(case, weighted / whole) for case, weighted in found])
-            for case, similarity in archived[-1]:
-                say = math.exp(SHARPNESS * (similarity - archived[-1][0][1]))
+        near, weighted = self.index.search(query, self._looks)
+        matrices = np.exp(weighted[:, 1:, 1:] - self._total).astype(np.float64)
+        own = np.arange(matrices.shape[1])
+        is_padding = own >= np.array([[len(each)] for each in near])
+        matrices[:, own, own] += np.where(is_padding, SILENT, self._ridge)
+        says = np.linalg.solve(matrices, self._kernel(weighted[:, 0, 1:], seeing)[:, :, None])
+        similarities, archived = (weighted[:, 0, 1:] / seeing[:, None]).tolist(), []
+        for place, (cases, said) in enumerate(zip(near, says[:, :, 0].tolist(), strict=True)):
+            archived.append(list(zip(cases, similarities[place], strict=False)))
+            sums, best = dict[int, float](), dict[int, float]()
+            for (case, similarity), say in zip(archived[-1], said, strict=False):
                 for column, share in self._corpus.tally(case)[0].items():
-                    cast[column] = cast.get(column, 0) + say * share
-                    closest.setdefault(column, similarity)
-            total = sum(cast.values()) + 1
-            for column, say in cast.items():
-                votes[place, column] = say / total
-                nearest[place, column] = max(nearest[place, column], closest[column])
+                    sums[column] = sums.get(column, 0) + say * share
+                    best[column] = max(best.get(column, -1), similarity)
+            for column, total in sums.items():
+                scores[place, column] = total
+                nearest[place, column] = max(nearest[place, column], best[column])
         return archived
+
+    def _kernel(self, weighted: Array, seeing: Array) -> Array:
+        """A view that the query lacks is left out of its similarities, and counts as half alike."""
+        return np.asarray(np.exp(weighted - (self._total + seeing[:, None]) / 2), np.float64)
 
     def _solve(self) -> RidgeSolution:
         corpus = self._corpus
@@ -139,7 +144,7 @@ class Kernel:
             matrix[rows] = self._kernel_rows(rows)
         [dead] = np.nonzero(~corpus.live)
         matrix[dead], matrix[:, dead] = 0, 0
-        matrix[dead, dead] = 1e30  # as noisy as a row can be, so it has no say
+        matrix[dead, dead] = SILENT
         return RidgeSolution(matrix, corpus.shares)
 
     def _kernel_rows(self, rows: Array) -> Array:

@@ -51,7 +51,9 @@ class Neighbours(NamedTuple):
 
     def citable(self, corpus: Corpus, leaders: Array, count: int) -> Self:
         """The nearest rows of cases, and then the nearest for the leader if none of those is."""
-        return type(self)(*_citable(self.rows, self.similarity, corpus.repeats, corpus.shares, leaders, count))
+        return type(self)(
+            *_citable(self.rows, self.similarity, corpus.repeats, corpus.shares, leaders, count)
+        )
 
 
 @compiled

@@ -1,0 +1,37 @@
+"""Logs: a line of JSON each, unless a person is reading. None may hold order text or a secret."""
+
+import logging
+import sys
+import traceback
+
+from pythonjsonlogger.json import JsonFormatter
+
+
+def configure(as_json: bool) -> None:
+    fields = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+    names = {"asctime": "time", "levelname": "level", "name": "logger"}
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(
+        JsonFormatter(fields, rename_fields=names) if as_json else logging.Formatter(fields)
+    )
+    handler.addFilter(_without_values)
+    logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    logging.getLogger("protocall").setLevel(logging.WARNING)
+
+
+def described(error: BaseException) -> str:
+    """An exception's message may quote the text that it failed on. Its type and frames cannot."""
+    return f"{type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}"
+
+
+def _without_values(record: logging.LogRecord) -> bool:
+    """A library may log any value that it holds, so keep only where it was and what was raised."""
+    if not record.name.startswith("protocall"):
+        values = record.args if isinstance(record.args, tuple) else ()
+        raised = [type(each).__name__ for each in values if isinstance(each, BaseException)]
+        record.msg = f"{' '.join(raised) or 'An error'} at {record.filename}:{record.lineno}"
+        record.args = ()
+    if record.exc_info and record.exc_info[1]:
+        record.msg, record.args = f"{record.getMessage()}: {described(record.exc_info[1])}", ()
+    record.exc_info = record.exc_text = None
+    return True

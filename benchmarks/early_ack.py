@@ -1,0 +1,20 @@
+"""A worker with a planted fault, to show that the checker can fail: it commits before it works."""
+
+import asyncio
+import sys
+
+from protocall.cli import main
+from protocall.streams.batches import BatchAgents
+
+handle = BatchAgents._handle
+
+
+async def commit_first(self, messages, handler):
+    self._uncommitted |= {message.tp: message.offset + 1 for message in messages}
+    await self._commit()
+    await asyncio.sleep(0.5)
+    await handle(self, messages, handler)
+
+
+BatchAgents._handle = commit_first
+sys.exit(main())

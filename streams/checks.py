@@ -1,0 +1,74 @@
+"""What `status` asks of Kafka and Redis. Each finding that is wrong names its remedy."""
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from protocall.domain.errors import ProtocallError
+from protocall.domain.settings import Settings
+from protocall.streams import topics
+from protocall.streams.cluster import Cluster, connect
+from protocall.streams.progress import MOST_LAG
+from protocall.streams.published import Published
+from protocall.streams.redis_clients import blocking_redis
+from protocall.streams.topics import Group, Topic
+
+
+class Finding(NamedTuple):
+    subject: str
+    detail: str
+    is_wrong: bool = False
+
+
+async def check_services(settings: Settings) -> AsyncIterator[Finding]:
+    try:
+        blocking_redis(settings).close()
+        yield Finding("Redis", "answers")
+    except ProtocallError as error:
+        yield Finding("Redis", str(error), True)
+    try:
+        async with connect(settings, create=False) as cluster:
+            brokers = len((await cluster.admin.describe_cluster())["brokers"])
+            tls = "with" if settings.kafka_security.tls else "without"
+            yield Finding("Kafka", f"brokers: {brokers}, {tls} TLS")
+            for check in (_topics, _groups):
+                async for finding in check(cluster):
+                    yield finding
+    except ProtocallError as error:
+        yield Finding("Kafka", str(error), True)
+
+
+async def _topics(cluster: Cluster) -> AsyncIterator[Finding]:
+    settings, sound = cluster.settings, True
+    for topic, config in (await topics.configs(cluster.admin, settings.prefix)).items():
+        wanted = topic.value.config(settings.retention)
+        expires = "delete" in wanted["cleanup.policy"]
+        names = ["cleanup.policy", "retention.ms" if expires else "max.compaction.lag.ms"]
+        if changes := [f"{name}={wanted[name]}" for name in names if config[name] != wanted[name]]:
+            sound = False
+            remedy = f"Set {' and '.join(changes)} on it, or change the table `retention`."
+            yield Finding(cluster.name(topic), f"is not kept as the settings say. {remedy}", True)
+    if sound:
+        yield Finding("Topics", "are kept as the settings say")
+    parts = cluster.partitions(Topic.REJECTS)
+    count = sum((await cluster.ends(parts)).values()) - sum((await cluster.starts(parts)).values())
+    yield Finding("Rejects", f"{count}. `protocall rejects` lists them")
+
+
+async def _groups(cluster: Cluster) -> AsyncIterator[Finding]:
+    needed = {Group.WORKERS: "worker"}
+    if (await Published.read(cluster)).promotions.live:
+        needed[Group.CHAINS] = "chain"
+    if cluster.settings.gateway.ris:
+        needed[Group.RIS] = "gateway"
+    for group, command in needed.items():
+        name = group.named(cluster.settings.prefix)
+        [response] = await cluster.admin.describe_consumer_groups([name])
+        members = len(response.groups[0][5])
+        places = await cluster.places(name, cluster.partitions(*group.reads))
+        lag = sum(end - done for done, end in places.values())
+        remedy = ""
+        if not members:
+            remedy = f". Start `protocall {command}`, and read its log if it stops."
+        elif lag > MOST_LAG:
+            remedy = ". If that does not fall, look for retries in the logs, or start more."
+        yield Finding(name, f"{members} running, {lag} messages behind{remedy}", bool(remedy))
