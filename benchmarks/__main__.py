@@ -1,6 +1,7 @@
 """./run benchmark NAME. docs/benchmarks.md describes each one's method and data."""
 
 import argparse
+import logging
 import sys
 from importlib import import_module
 
@@ -12,4 +13,5 @@ name = parser.parse_args(sys.argv[1:2]).name
 module = import_module(name)
 parser = argparse.ArgumentParser(prog=f"./run benchmark {name}", description=module.__doc__)
 module.options(parser)
+logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It reports every retry.
 module.run(parser.parse_args(sys.argv[2:]))

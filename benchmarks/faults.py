@@ -26,7 +26,6 @@ from protocall.streams.cluster import Cluster, Outgoing, connect
 from protocall.streams.published import publish
 from protocall.streams.topics import Group, Topic
 
-RESUME_SECONDS = 30
 TOKENIZER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -35,6 +34,7 @@ def options(parser: ArgumentParser) -> None:
     parser.add_argument("--rate", type=float, default=250, help="events a second")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=list(FAULTS))
+    parser.add_argument("--resume-within", type=float, default=30, help="seconds")
     parser.add_argument("--no-chain", action="store_true")
     parser.add_argument("--early-ack", action="store_true", help="plant a fault in the workers")
     parser.add_argument("--work", type=Path, help="a new folder, to keep the logs in")
@@ -91,8 +91,8 @@ class Run:
                 await asyncio.sleep(dice.uniform(1, 4))
                 await FAULTS[name](self.site, dice)
                 start = time.monotonic()
-                await self.ask_every_partition([{"reason": "headache"}], 2 * RESUME_SECONDS)
-                while not await self._gateway_answers() and time.monotonic() < start + 60:
+                await self.ask_every_partition([{"reason": "headache"}], 125)
+                while not await self._gateway_answers() and time.monotonic() < start + 125:
                     await asyncio.sleep(0.2)
                 self.resumed[name].append(time.monotonic() - start)
                 print(f"{name}: resumed in {self.resumed[name][-1]:.1f} s", file=sys.stderr)
@@ -176,7 +176,9 @@ async def fault_run(site: Breakable, arguments: Namespace, chain: Promoted | Non
         await asyncio.wait([listening])
     worst = {name: round(max(times), 1) for name, times in sorted(run.resumed.items())}
     problems += [
-        f"work resumed {s} s after {name}" for name, s in worst.items() if s > RESUME_SECONDS
+        f"work resumed {s} s after {name}"
+        for name, s in worst.items()
+        if s > arguments.resume_within
     ]
     problems += [
         f"{log.name} holds order text" for log in site.logs.values() if MARKER in log.read_text()

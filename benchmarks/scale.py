@@ -21,6 +21,8 @@ from protocall.domain.orders import Case
 from protocall.domain.precedents import LabelledOrder, Precedent
 from protocall.indexing import snapshot
 from protocall.indexing.embeddings import keys_of
+from protocall.indexing.transform import SKETCH, dense
+from protocall.models.lexical import LexicalEncoder
 from protocall.streams.cluster import connect
 from protocall.streams.publishing import publish_history
 from protocall.streams.vector_snapshot import path_of
@@ -31,7 +33,7 @@ START = datetime(2020, 1, 1, tzinfo=UTC)
 
 def options(parser: ArgumentParser) -> None:
     data_option(parser)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000, 100_000, 1_000_000])
     parser.add_argument("--set", choices=["orders", "banking77"], default="orders")
 
 
@@ -47,11 +49,20 @@ def derived(
 ) -> Iterator[Precedent]:
     """The real rows, then rows that join the start of one to the end of another with its label.
 
-    Such a row's neural vectors are the mean of its two parents', so a million need no encoder.
+    So that a million need no encoder, such a row's neural vectors are predicted from its words,
+    by a linear map that is fitted to the real rows' vectors. It never sees a label.
     """
     embeddings, dice, kin = classifier().embeddings, random.Random(0), defaultdict(list)
     neural = {view: encoder for view, encoder in embeddings.encoders.items() if encoder.stored_as}
-    parents = {v: embeddings.of(e, v.render([row.case for row in real])) for v, e in neural.items()}
+
+    def terms(view, cases: list[Case]) -> np.ndarray:
+        return dense(LexicalEncoder("word").encode(view.render(cases)))
+
+    cases, maps = [row.case for row in real], {}
+    embeddings.keep(cases)
+    for view, encoder in neural.items():
+        known, targets = terms(view, cases), embeddings.of(encoder, view.render(cases))
+        maps[view] = np.linalg.solve(known.T @ known + np.eye(SKETCH) / 10, known.T @ targets)
     for place, row in enumerate(real):
         kin[row.protocol].append(place)
     words, seen = [row.case.reason.split() for row in real], set()
@@ -62,18 +73,19 @@ def derived(
             reason = real[a].case.reason + " ." * (real[a].case in seen)
             if len(seen) >= len(real):
                 b = dice.choice(kin[real[a].protocol])
-                start, end = (dice.randint(1, len(words[each])) for each in (a, b))
+                start, end = (round(dice.uniform(0.4, 0.8) * len(words[e]) + 0.5) for e in (a, b))
                 reason = " ".join(words[a][:start] + words[b][-end:])
             if (case := Case(reason, real[a].case.procedure)) not in seen:
                 seen.add(case)
-                block.append((a, b, case, len(seen)))
-        firsts, seconds, cases, _ = map(list, zip(*block, strict=True))
+                block.append((a, case, len(seen)))
+        cases = [case for _, case, _ in block]
         for view, encoder in neural.items():
-            mean = parents[view][firsts] + parents[view][seconds] * ("reason" in view.fields)
+            mean = terms(view, cases) @ maps[view].astype("f")
             codes = np.rint(127 * mean / np.maximum(abs(mean).max(1, keepdims=True), 1e-9))
             keys = keys_of(encoder, view.render(cases))
             vectors.update(zip(keys, map(bytes, codes.astype("i1")), strict=True))
-        for a, _, case, number in block:
+        vectors |= embeddings.kept
+        for a, case, number in block:
             when = START + timedelta(minutes=number)
             yield Precedent(
                 order_id=f"D{number}",
@@ -94,6 +106,7 @@ def in_process(history: list[Precedent], vectors: dict, asked: list[LabelledOrde
     start = time.perf_counter()
     taught.suggest(asked[100:])
     each = (time.perf_counter() - start) / len(asked[100:])
+    asked = asked[:1500]
     approximate = score(taught, asked).right.mean()
     for stage in taught._scorer.stages:
         if stage.aggregator.index:

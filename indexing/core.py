@@ -35,7 +35,7 @@ class Core(Record):
         if (cases := len(history.lessons)) <= limit:
             return None
         # It leaves room to grow until the next refit. A longer history leans more on neighbours.
-        size = limit * min(0.8, max(0.5, limit / cases))
+        size = limit * min(0.8, max(1 / 3, limit / cases))
         counts = Counter(history.protocol(each[-1].protocol) for each in history.lessons.values())
         room, shares = size * (1 - LATEST_SHARE), {}
         for place, (protocol, count) in enumerate(reversed(counts.most_common())):

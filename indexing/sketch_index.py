@@ -17,6 +17,7 @@ from protocall.indexing.transform import folded
 from protocall.indexing.vector_index import nearest
 from protocall.indexing.view_index import Query, ViewIndex
 from protocall.models.encoder import Array, unit
+from protocall.models.threads import side_by_side
 
 WIDTH = 256
 SCALE = 250
@@ -57,8 +58,12 @@ class SketchIndex:
         self.probes = PROBES
 
     def catch_up(self) -> None:
-        while block := self._archive.cases[self._faiss.ntotal : self._faiss.ntotal + BLOCK]:
-            self._faiss.add(_sketches(self._views, Query.of([c or NOTHING for c in block])))
+        def sketch(start: int) -> Array:
+            block = self._archive.cases[start : start + BLOCK]
+            return _sketches(self._views, Query.of([case or NOTHING for case in block]))
+
+        while starts := range(self._faiss.ntotal, len(self._archive.cases), BLOCK)[:8]:
+            self._faiss.add(np.vstack(side_by_side(sketch, starts)))
 
     def search(self, query: Query, count: int) -> tuple[list[list[Case]], Array]:
         """Each query's nearest cases but its own, and the weighted sums of similarities.

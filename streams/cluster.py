@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
+from aiokafka.errors import KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.structs import RecordMetadata
 
@@ -143,10 +143,6 @@ async def administer(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
     try:
         await admin.start()
         yield admin
-    except UnknownTopicOrPartitionError as error:
-        raise ServiceError(
-            f"{error}: start a worker, which creates it, or check `prefix`."
-        ) from None
     except KafkaError as error:
         raise ServiceError(
             f"Kafka at {settings.kafka} cannot be used: {error!r}. "
@@ -163,6 +159,12 @@ async def connect(settings: Settings, create: bool = True) -> AsyncIterator[Clus
         admin = await exits.enter_async_context(administer(settings))
         if create:
             await topics.create(admin, settings)
+        # Asking about a topic that is missing would let a broker create it, with its own defaults.
+        elif missing := await topics.missing(admin, settings.prefix):
+            raise ServiceError(
+                f"There is no topic {missing[0].named(settings.prefix)}. Check `prefix`, or start "
+                "a worker, which creates it."
+            )
         for attempts_left in reversed(range(100 if create else 1)):
             try:
                 counts = await topics.partition_counts(admin, settings.prefix)

@@ -138,7 +138,9 @@ class _Transition:
                 self.step.event, "the order was cancelled: send it with a new order_id"
             )
         state.order, state.shown = order, {}
-        state.opened_at = state.opened_at or order.ordered_at or self.step.event.at
+        state.opened_at = state.opened_at or min(
+            order.ordered_at or self.step.event.at, self.around.now
+        )
         state.reopened |= standing is not None and state.status in SETTLED
         # A confirmation that brought its own text may have been learnt before the order came.
         early = state.waiting or (None if standing else state.confirmed)

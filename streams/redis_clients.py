@@ -15,8 +15,14 @@ def blocking_redis(settings: Settings) -> redis.Redis:
         client.ping()
     except SettingsError:
         raise
-    except (redis.RedisError, ValueError) as error:
-        raise ServiceError(f"Redis at PROTOCALL_REDIS cannot be used: {error}") from None
+    except ValueError:
+        # Not its message, which may quote a part of the password.
+        raise SettingsError("PROTOCALL_REDIS is no URL. Percent-encode its password.") from None
+    except redis.RedisError as error:
+        raise ServiceError(
+            f"Redis at PROTOCALL_REDIS cannot be used ({error}). Check that it is running, and the "
+            "URL's password and certificates."
+        ) from None
     return client
 
 

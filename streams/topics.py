@@ -75,22 +75,25 @@ class Group(Enum):
         }[self]
 
 
+async def missing(admin: AIOKafkaAdminClient, prefix: str) -> list[Topic]:
+    existing = set(await admin.list_topics())
+    return [topic for topic in Topic if topic.named(prefix) not in existing]
+
+
 async def create(admin: AIOKafkaAdminClient, settings: Settings) -> None:
     """Create the topics that are missing. Those that exist are left as they are."""
-    existing = set(await admin.list_topics())
     replicas = settings.replicas or min(3, len((await admin.describe_cluster())["brokers"]))
-    missing = [
+    new = [
         NewTopic(
-            name,
+            topic.named(settings.prefix),
             settings.partitions if topic.value.partitioned else 1,
             replicas,
             topic_configs=topic.value.config(settings.retention),
         )
-        for topic in Topic
-        if (name := topic.named(settings.prefix)) not in existing
+        for topic in await missing(admin, settings.prefix)
     ]
-    if missing:
-        for name, code, message in (await admin.create_topics(missing)).topic_errors:
+    if new:
+        for name, code, message in (await admin.create_topics(new)).topic_errors:
             if code not in (0, TopicAlreadyExistsError.errno):
                 raise ServiceError(f"Kafka would not create the topic {name}: {message}")
 

@@ -107,3 +107,11 @@ class Services:
             process.kill()
             process.wait()
         print(self.text())
+
+
+def records(settings, topic):
+    async def read():
+        async with connect(settings) as cluster:
+            return [record async for record in cluster.everything(topic)]
+
+    return asyncio.run(read())

@@ -1,15 +1,17 @@
+import json
 import re
 import shlex
 from pathlib import Path
 
+import jsonschema
 import pytest
 from helpers import ROOT, protocall
 
 from protocall import Settings, View
 from protocall.arguments import parser
-from protocall.domain.gateway import GatewaySettings, Hl7Settings
+from protocall.domain.gateway import GatewaySettings, Hl7Settings, OidcSettings
 from protocall.domain.orders import Confirmation, Order
-from protocall.domain.settings import HoldSettings
+from protocall.domain.settings import HoldSettings, KafkaSecurity, RetentionSettings
 from protocall.domain.suggestions import Reject, Suggestion
 from protocall.domain.training import TrainingSettings
 
@@ -37,6 +39,24 @@ def test_event_examples_are_valid():
     examples = blocks("json", [ROOT / "docs/events.md"])
     for kind, example in zip([Order, Confirmation, Suggestion, Reject], examples, strict=True):
         kind.model_validate_json(example, extra="forbid")
+        path = ROOT / f"docs/schemas/{kind.__name__.lower()}.json"
+        stored = json.loads(path.read_text())
+        assert stored.pop("$schema")
+        assert stored == kind.model_json_schema(), f"Write {path} again from model_json_schema()"
+        jsonschema.validate(json.loads(example), stored)
+
+
+@pytest.mark.stack
+def test_the_examples_of_going_live_and_operating_run(live, services):
+    protocall("sample", ".", "--rows", 150)
+    Path("history.csv").rename("past.csv")
+    Path("orders.csv").rename("recent.csv")
+    services.start("worker")
+    pages = [ROOT / f"docs/{name}.md" for name in ("going-live", "operations", "patient-data")]
+    lines = re.findall(r"^protocall (?!up|worker|gateway)(.*)", "".join(blocks("sh", pages)), re.M)
+    assert len(lines) > 8
+    for line in lines:
+        protocall(*shlex.split(line))
 
 
 def test_every_command_in_the_docs_is_one_that_exists():
@@ -61,6 +81,8 @@ def test_the_readmes_commands_on_a_history_run():
         ("settings", [Settings, HoldSettings, View]),
         ("chain", [TrainingSettings]),
         ("ehr", [GatewaySettings, Hl7Settings]),
+        ("worklist", [OidcSettings]),
+        ("patient-data", [KafkaSecurity, RetentionSettings]),
     ],
 )
 def test_every_setting_is_documented(page, kinds):
@@ -73,5 +95,9 @@ def test_every_setting_is_documented(page, kinds):
 
 def test_links_between_pages_lead_somewhere():
     for page in PAGES:
-        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), (page.name, link)
+        for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
+            target = page.parent / link if link else page
+            assert target.exists(), (page.name, link)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                assert anchor in [each.replace(" ", "-") for each in headings], (page.name, anchor)

@@ -12,12 +12,16 @@ from types import SimpleNamespace
 import pytest
 import redis
 from axe_playwright_python.sync_playwright import Axe
-from browsing import chromium, expect
+from browsing import CHROMIUM, chromium, expect
 from clients import ehr_client, until
 from helpers import protocall, write_table
 from serving import local_site
 
-pytestmark = [pytest.mark.browser, pytest.mark.stack]
+pytestmark = [
+    pytest.mark.browser,
+    pytest.mark.stack,
+    pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH"),
+]
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script>'
 COLON = {"reason": "incomplete colonoscopy, polyp screening", "procedure": "CT ABDOMEN"}
 PE = {"reason": "rule out pulmonary embolism", "procedure": "CT CHEST W CONTRAST", "modality": "CT"}
@@ -205,8 +209,8 @@ def test_a_stranger_is_refused_and_another_origin_cannot_act_for_a_user(site):
 
 def test_markup_stays_text_and_every_page_is_accessible_in_both_themes(site):
     marked = {"reason": MARKUP, "procedure": MARKUP, "references": {MARKUP: MARKUP}}
-    site.order("<b>A", **marked, priority="stat")
-    site.order("B", **marked, patient={"age": 3})
+    site.order("<b>A", **marked, priority="stat", ordered_at="9999-12-31T23:59:59Z")
+    site.order("B", **marked, patient={"age": 3}, ordered_at="0001-01-01")
     chosen = {"order_id": "<b>A", "protocol": f"={MARKUP}", "reviewer": MARKUP}
     site.gateway.http.post("/api/confirmations?wait=30", json=chosen)
     until(lambda: site.suggestion("B")["revision"] == 2)

@@ -11,25 +11,17 @@ import psutil
 import pytest
 import redis
 from aiokafka.admin import NewTopic
-from clients import ehr_client
+from clients import ehr_client, records
 from helpers import at, protocall, taught, write_table
 
 from protocall import Settings
 from protocall.deploy import kafka
 from protocall.deploy.process import free_ports, serve
-from protocall.streams.cluster import administer, connect
+from protocall.streams.cluster import administer
 from protocall.streams.topics import Topic
 
 pytestmark = pytest.mark.stack
 ORDER = {"reason": "incomplete colonoscopy, polyp screening", "procedure": "CT ABDOMEN"}
-
-
-def records(settings, topic):
-    async def read():
-        async with connect(settings) as cluster:
-            return [record async for record in cluster.everything(topic)]
-
-    return asyncio.run(read())
 
 
 def assignments(settings):

@@ -411,5 +411,7 @@ def test_a_chain_trained_from_the_topic_is_promoted_revises_an_order_and_is_roll
     assert ehr.standing()["down-0"]["status"] == "confirmed"
 
     assert "No chain is live" in protocall("rollback").stdout
+    assert "chain was trained on it. Train" in protocall("forget", ROWS[0].order_id).stdout
+    assert "No chain that" in protocall("forget", "A").stdout
     ehr.until(lambda: "Serving no chain" in services.text())
     assert "nothing to roll back" in protocall("rollback", ok=False).stderr

@@ -1,6 +1,6 @@
 """Renders pages, under headers that let them load and run nothing but our own files."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +13,7 @@ from protocall.gateway.review.ledger import Ledger
 
 STATIC = Path(__file__).with_name("static")
 _TEMPLATES = environment(Path(__file__).with_name("templates"))
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'self'; "
@@ -36,7 +37,7 @@ def page(name: str, user: User | None, status: int = 200, **values: Any) -> HTML
 
 def _iso(moment: datetime | float) -> str:
     """The browser shows it in its own time zone."""
-    known = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment).astimezone()
+    known = moment if isinstance(moment, datetime) else _EPOCH + timedelta(seconds=moment)
     return known.isoformat(timespec="seconds")
 
 

@@ -48,7 +48,7 @@ class Kernel:
             corpus.archive, self._views, self.tuning.centroids
         )
         # An order that needs a transformer is worth a wider look.
-        self._looks = max(1, settings.neighbours // (8 if all(v.is_cheap for v in views) else 2))
+        self._looks = max(1, settings.neighbours // (16 if all(v.is_cheap for v in views) else 2))
         self.update(Change())
 
     def update(self, change: Change) -> None:
