@@ -13,6 +13,7 @@ from fault_site import Breakable, breakable
 
 from protocall.streams.cluster import connect
 from protocall.streams.redis_clients import blocking_redis
+from protocall.streams.topics import Group
 
 KEEP_DAYS = 20 / (24 * 3600)
 READINGS = 8
@@ -24,7 +25,7 @@ def options(parser: ArgumentParser) -> None:
 
 
 async def soak(site: Breakable, events: int, rate: float) -> None:
-    print_header("Events", "Worker A, MB", "Worker B, MB", "Redis, MB")
+    print_header("Events", "Worker A, MB", "Worker B, MB", "Redis, MB", "Messages behind")
     async with connect(site.settings) as cluster, site.async_client() as http:
         await asyncio.gather(*map(site.launch_ready, ["worker-a", "worker-b", "gateway"]))
         sending = asyncio.create_task(send(cluster, http, lives(events, 0, CLOSING), rate))
@@ -41,7 +42,10 @@ async def soak(site: Breakable, events: int, rate: float) -> None:
                     )
                     await asyncio.sleep(1)
                 means = (f"{sum(each) / len(each) / 1e6:.0f}" for each in zip(*sizes, strict=True))
-                print_row(f"{reading * events // READINGS:,}", *means)
+                group, reads = Group.WORKERS.named(site.settings.prefix), Group.WORKERS.reads
+                places = await cluster.places(group, cluster.partitions(*reads))
+                behind = sum(end - done for done, end in places.values())
+                print_row(f"{reading * events // READINGS:,}", *means, behind)
         await sending
 
 

@@ -18,7 +18,8 @@ from protocall.streams import metrics
 from protocall.streams.audit import AuditRecord
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.events import Event
-from protocall.streams.lifecycle import Surroundings, advance
+from protocall.streams.lifecycle.steps import advance
+from protocall.streams.lifecycle.transition import Surroundings
 from protocall.streams.order_state import OrderState, Step
 from protocall.streams.replica import Replica
 from protocall.streams.state_store import StateStore

@@ -124,9 +124,15 @@ class StateStore:
         return OrderState.read(value) if order_id and isinstance(value, bytes) else None
 
     async def overdue(self, partition: int, now: datetime) -> list[str]:
-        """Orders with a confirmation that has waited too long, or that closed long enough ago."""
+        """Orders with a confirmation that has waited too long, or that closed long enough ago.
+
+        None is returned again for a minute. Otherwise a worker that is behind would keep adding
+        the same requests to its own backlog.
+        """
         due = self._key(partition, Key.DUE)
-        return _texts(await self._redis.zrangebyscore(due, 0, now.timestamp(), 0, 1000))
+        if found := _texts(await self._redis.zrangebyscore(due, 0, now.timestamp(), 0, 1000)):
+            await self._redis.zadd(due, dict.fromkeys(found, now.timestamp() + 60), xx=True)
+        return found
 
     async def open_cases(self, partition: int) -> dict[str, Case]:
         found = await self._redis.hgetall(self._key(partition, Key.OPEN))

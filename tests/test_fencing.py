@@ -1,6 +1,7 @@
 """A worker that wakes after its partition has moved on can overwrite nothing."""
 
 import asyncio
+from datetime import UTC, datetime
 
 import pytest
 from clients import records
@@ -51,3 +52,13 @@ def test_a_late_precedent_is_followed_by_the_standing_one(live, ehr, services):
     services.start("worker")
     ehr.until(lambda: len(records(live, Topic.PRECEDENTS)) == 3)
     assert Precedent.read(records(live, Topic.PRECEDENTS)[-1].value) == new
+
+
+def test_an_overdue_order_is_asked_about_once_while_its_request_waits(live):
+    async def ask_twice():
+        async with connect(live) as cluster, async_redis(live) as redis:
+            await (store := StateStore(cluster, redis)).load(0, [])
+            await (await store.save(0, [OrderState(order_id="A", changed_at="2001-01-01")]))()
+            return [await store.overdue(0, datetime.now(UTC)) for _ in range(2)]
+
+    assert asyncio.run(ask_twice()) == [["A"], []]

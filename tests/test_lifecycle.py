@@ -11,7 +11,8 @@ from protocall.domain.catalogue import Catalogue, Entry
 from protocall.domain.chain import Escalation, Verdict
 from protocall.domain.orders import Confirmation, Order
 from protocall.streams.events import Event, Source
-from protocall.streams.lifecycle import Surroundings, advance
+from protocall.streams.lifecycle.steps import advance
+from protocall.streams.lifecycle.transition import Surroundings
 from protocall.streams.order_state import OrderState
 
 START = datetime(2027, 2, 1, tzinfo=UTC)

@@ -1,5 +1,6 @@
 """The pages, in real Chromium, against real Kafka, Redis, a worker and the gateway."""
 
+import asyncio
 import csv
 import io
 import json
@@ -14,8 +15,13 @@ import redis
 from axe_playwright_python.sync_playwright import Axe
 from browsing import CHROMIUM, chromium, expect
 from clients import ehr_client, until
-from helpers import protocall, write_table
+from helpers import at, protocall, write_table
 from serving import local_site
+
+from protocall.domain.chain import Offer, Promoted, Promotions, Verdict
+from protocall.streams.cluster import Outgoing, connect
+from protocall.streams.events import Event
+from protocall.streams.topics import Topic
 
 pytestmark = [
     pytest.mark.browser,
@@ -177,6 +183,30 @@ def test_sure_orders_are_accepted_together_but_never_held_ones(site, history):
         *["confirmed"] * 2,
         "review",
     ]
+
+
+def test_a_chains_revision_shows_each_learners_answer(site, live):
+    async def publish(*messages):
+        async with connect(live) as cluster:
+            await cluster.publish(messages)
+
+    offer = Offer(version="v", labels=[], unsure_below=0)
+    promoted = Promotions(chains=[Promoted(folder="unused", offer=offer)])
+    site.thread.submit(
+        asyncio.run, publish(Outgoing(Topic.PARAMETERS, "chains", promoted))
+    ).result()
+    first, page = site.order("A", **PE)["protocol"], site.reviewer()
+    answer = {"protocol": "CT chest routine", "probability": 0.8}
+    links = [{"learner": "retrieval", "protocol": first}, {"learner": "learner-1"}]
+    verdict = Verdict(
+        **{"revision": 1, "instead_of": first, "chain": "v", "candidates": [answer]},
+        learners=[answer | {"error": 0.1} | each for each in links],
+    )
+    event = Event(order_id="A", at=at(0), verdict=verdict)
+    site.thread.submit(asyncio.run, publish(event.outgoing())).result()
+    expect(page.locator("#detail")).to_contain_text("Revised by the chain")
+    shown = page.get_by_role("table", name="Each link of the chain").get_by_role("row")
+    expect(shown).to_contain_text([first, "CT chest routine"])
 
 
 def test_a_stranger_is_refused_and_another_origin_cannot_act_for_a_user(site):

@@ -1,0 +1,1 @@
+"""How each event changes an order's state. It does no I/O."""
