@@ -11,6 +11,10 @@ from protocall.arguments import parser
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    # Before NumPy and FAISS load. Their idle threads would spin, and starve other processes.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+    if arguments.job == "services.worker":
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     import protocall.logs as logs
     from protocall.domain.errors import ProtocallError
 

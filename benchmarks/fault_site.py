@@ -36,6 +36,9 @@ class Breakable(Site):
         for name in self._commands:
             self.start_server(name)
 
+    def environment(self, **more: object) -> dict[str, str]:
+        return super().environment(**more) | {"OMP_NUM_THREADS": "1"}
+
     def start_server(self, name: str) -> None:
         command, ready = self._commands[name]
         log = self.folder / f"{name}-{secrets.token_hex(2)}.txt"

@@ -21,6 +21,7 @@ from fault_load import MARKER, Life, Listener, lives, send, until_accepted
 from fault_site import Breakable, breakable
 
 from protocall.domain.chain import Promoted, Promotions
+from protocall.domain.views import PRESETS
 from protocall.models.chain_format import read_manifest
 from protocall.streams.cluster import Cluster, Outgoing, connect
 from protocall.streams.published import publish
@@ -31,7 +32,7 @@ TOKENIZER = "sentence-transformers/all-MiniLM-L6-v2"
 
 def options(parser: ArgumentParser) -> None:
     parser.add_argument("--events", type=int, default=100_000)
-    parser.add_argument("--rate", type=float, default=250, help="events a second")
+    parser.add_argument("--rate", type=float, default=350, help="events a second")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=list(FAULTS))
     parser.add_argument("--resume-within", type=float, default=30, help="seconds")
@@ -48,7 +49,12 @@ def train_chain(site: Breakable) -> Promoted:
     model = transformers.BertModel(transformers.BertConfig(**tiny, intermediate_size=64))
     for each in (model, transformers.AutoTokenizer.from_pretrained(TOKENIZER)):
         each.save_pretrained(site.folder / "tiny")
-    site.chosen["training"] = {"epochs": 1, "learners": 1, "backbones": ["tiny"]}
+    site.chosen["training"] = {
+        "epochs": 1,
+        "learners": 1,
+        "backbones": ["tiny"],
+        "escalated_share": 0.05,
+    }
     site.run("train", "--history", "history.csv", "--out", "trained")
     folder = site.folder / "trained"
     return Promoted(folder=str(folder), offer=read_manifest(folder).offer)
@@ -58,6 +64,7 @@ class Run:
     def __init__(self, site: Breakable, cluster: Cluster, http: httpx.AsyncClient) -> None:
         self.site, self.cluster, self.http, self.heard = site, cluster, http, Listener(cluster)
         self.resumed: dict[str, list[float]] = defaultdict(list)
+        self.caught_up: list[float] = []
         self._numbers = count()
 
     async def ask_every_partition(
@@ -90,11 +97,18 @@ class Run:
                     return
                 await asyncio.sleep(dice.uniform(1, 4))
                 await FAULTS[name](self.site, dice)
-                start = time.monotonic()
-                await self.ask_every_partition([{"reason": "headache"}], 125)
-                while not await self._gateway_answers() and time.monotonic() < start + 125:
+                self.heard.since = start = time.time()
+                self.heard.resumed = {}
+                # These wait behind any backlog, so their answers show that it has been cleared.
+                probing = asyncio.create_task(self.ask_every_partition([{"reason": "headache"}]))
+                while not await self._gateway_answers() and time.time() < start + 180:
                     await asyncio.sleep(0.2)
-                self.resumed[name].append(time.monotonic() - start)
+                gateway = time.time()
+                await probing
+                partitions = range(self.site.settings.partitions)
+                moments = [gateway, *(self.heard.resumed.get(p, time.time()) for p in partitions)]
+                self.resumed[name].append(max(moments) - start)
+                self.caught_up.append(time.time() - start)
                 print(f"{name}: resumed in {self.resumed[name][-1]:.1f} s", file=sys.stderr)
 
     async def _gateway_answers(self) -> bool:
@@ -193,6 +207,7 @@ async def fault_run(site: Breakable, arguments: Namespace, chain: Promoted | Non
         "by_the_chain": sum(each["source"] == "chain" for each in revisions),
         "repeated": run.heard.repeats,
         "slowest_resumption": worst,
+        "slowest_catching_up": round(max(run.caught_up), 1),
         "problems": len(problems),
     }
     print(json.dumps(figures))
@@ -202,8 +217,12 @@ async def fault_run(site: Breakable, arguments: Namespace, chain: Promoted | Non
 def run(arguments: Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := (arguments.work or Path(scratch)).resolve()).mkdir(exist_ok=True)
-        # A low limit, so that the run crosses into the archive, and three workers fit on two cores.
-        with breakable(folder, arguments.early_ack, exact_limit=1000) as site:
+        # Light enough for three workers on two cores. The low limit brings in the archive too.
+        light = {
+            "views": [each.model_dump() for each in PRESETS["default"][:5]],
+            "exact_limit": 1000,
+        }
+        with breakable(folder, arguments.early_ack, **light) as site:
             site.run("sample", ".", "--rows", 300)
             site.run("import", "history.csv")
             chain = None if arguments.no_chain else train_chain(site)

@@ -62,10 +62,9 @@ class Suggester:
         unchanged = scored.candidates and scored.candidates[0][0] == key(verdict.instead_of)
         if not unchanged or ranked[0][0] not in usable:
             return None
-        rescored = scored._replace(
-            candidates=[each for each in ranked if each[0] in usable],
-            nearest=self._scorer.citing(order.case, ranked[0][0]),
-        )
+        rescored = scored._replace(candidates=[each for each in ranked if each[0] in usable])
+        if ranked[0][0] != scored.candidates[0][0]:
+            rescored = rescored._replace(nearest=self._scorer.citing(order.case, ranked[0][0]))
         suggestion = self._suggestion(order, rescored, chain=f"chain-{verdict.chain}")
         return suggestion.model_copy(update={"source": "chain", "learners": verdict.learners})
 

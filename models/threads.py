@@ -1,13 +1,14 @@
 """Runs jobs side by side. It pays only for those that spend their time outside the interpreter."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import joblib
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-CORES = os.cpu_count() or 1
+CORES: int = joblib.cpu_count()  # It heeds a container's limit.
 THREADS = min(4, CORES)
 
 

@@ -57,7 +57,7 @@ class BatchAgents:
             topic_disable_leader=True,
             table_standby_replicas=0,
             stream_recovery_delay=0,
-            broker_session_timeout=10,
+            broker_session_timeout=6,  # the least that a broker allows by default
             broker_heartbeat_interval=1,
             broker_max_poll_records=BATCH,
             consumer_auto_offset_reset="earliest",

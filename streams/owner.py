@@ -112,6 +112,9 @@ class Owner:
                 known = [state.order, around.precedent(event.order_id)]
                 classifier.embeddings.uncache(each.case for each in known if each)
             state.outbox.append(advance(state, offset, event, around))
+        # Into the shared cache, before every worker hears of them and would embed them at once.
+        taught = (step.precedent for state in states.values() for step in state.outbox[-1:])
+        classifier.embeddings.warm(p.case for p in taught if p and p.protocol and not p.exception)
         return {event.order_id for _, event in fresh}
 
     def _surroundings(

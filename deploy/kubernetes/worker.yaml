@@ -28,6 +28,9 @@ spec:
           envFrom:
             - configMapRef: { name: protocall }
             - secretRef: { name: protocall }
+          env:
+            # As the limit below. BLAS would start a thread for each of the node's cores.
+            - { name: OMP_NUM_THREADS, value: "2" }
           resources:
             requests: { cpu: "2", memory: 4Gi }
             limits: { cpu: "2", memory: 6Gi }
