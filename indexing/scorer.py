@@ -72,7 +72,7 @@ class Scorer:
             yield from self._cascade(stride, known_without(self.corpus, stride), as_new=True)
 
     def citing(self, case: Case, protocol: str) -> Found:
-        """The case's nearest in the first stage's views, with the nearest that has this protocol."""
+        """The case's nearest in the first stage, with the nearest that has this protocol."""
         _, _, evidence = self.stages[0].answer([case], self.corpus.known[None], as_new=False)
         return self._nearest(evidence, np.array([self.corpus.columns[protocol]]))[0]
 
