@@ -160,7 +160,7 @@ class Classifier:
     def needs_rebuild(self) -> bool:
         """Its indices will soon be made afresh, which a fork can do without holding up answers."""
         with self._lock:
-            return self._scorer is not None and self._scorer.corpus.litter > MOST_LITTER / 2
+            return self._litter > MOST_LITTER / 2
 
     def precedent(self, order_id: str) -> Precedent | None:
         """The standing record for an order, which may be a retraction."""
@@ -240,6 +240,12 @@ class Classifier:
             classifier.adopt(saved.parameters)
         return classifier
 
+    @property
+    def _litter(self) -> float:
+        """A corpus with an archive clears its own."""
+        scorer = self._scorer
+        return scorer.corpus.litter if scorer and not scorer.corpus.archive else 0
+
     def _lesson(self, row: Learnable) -> Lesson:
         if isinstance(row, Lesson):
             return row
@@ -269,7 +275,7 @@ class Classifier:
     def _current(self) -> Scorer:
         if self._parameters is None or (self._refits and self.needs_refit):
             self.refit()
-        elif self._scorer and self._scorer.corpus.litter > MOST_LITTER:
+        elif self._litter > MOST_LITTER:
             self._reset()
         assert self._parameters is not None
         # Taken out first: an interrupted update must not leave half of it in place.

@@ -5,7 +5,7 @@ when a row is held out. Given a core, only its cases get rows, and all go in the
 """
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ from protocall.models.encoder import Array
 RECENT = 32
 ODDS = 250
 MIXED = -1
+CORE_LITTER = 0.15
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Change:
     added: list[int] = field(default_factory=list)
     removed: list[int] = field(default_factory=list)
     relabelled: list[int] = field(default_factory=list)
+    afresh: bool = False
+    """Every row is new. Only a corpus with an archive does that."""
 
 
 class Corpus:
@@ -40,20 +43,24 @@ class Corpus:
         """Catalogued protocols always get a row for their name; with `name_all`, all do."""
         self.history, self.views, self._name_all, self._core = history, views, name_all, core
         self.archive = Archive() if core else None
-        self.row_of: dict[Case, int] = {}
-        self.cases: list[Case | None] = []
         self.protocols: list[str] = []
         self.columns: dict[str, int] = {}
-        self.name_rows = np.zeros(0, np.int64)
         self.known = np.zeros(0, bool)
-        self.support = np.zeros(0)
-        """Per protocol, the sum of its shares in rows of cases."""
-        self._live, self._lots, self._sole = Growing(bool), Growing(np.float64), Growing(np.int64)
-        self._shares, self._repeats = Growing(np.float32, 0), Growing(np.int64)
-        self._times, self._labels = Growing(np.float64, RECENT), Growing(np.int64, RECENT)
         self._recent: set[Case] = set()
         self._tallies: dict[Case, tuple[dict[int, float], int]] = {}
+        self._clear_rows()
         self._sync(history.lessons)
+
+    def _clear_rows(self) -> None:
+        width = len(self.protocols)
+        self.row_of: dict[Case, int] = {}
+        self.cases: list[Case | None] = []
+        self.name_rows = np.full(width, -1)
+        self.support = np.zeros(width)
+        """Per protocol, the sum of its shares in rows of cases."""
+        self._live, self._lots, self._sole = Growing(bool), Growing(np.float64), Growing(np.int64)
+        self._shares, self._repeats = Growing(np.float32, width), Growing(np.int64)
+        self._times, self._labels = Growing(np.float64, RECENT), Growing(np.int64, RECENT)
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -139,7 +146,16 @@ class Corpus:
         return Query(np.array(without, np.int64), cases)
 
     def catch_up(self) -> Change:
-        return self._sync(self.history.changed or ())
+        changed = self.history.changed or set()
+        if not self.archive or self.litter <= CORE_LITTER:
+            return self._sync(changed)
+        # Each label pushes an older case out of the core. Its rows are renewed alone, since that
+        # takes the same time however long the history is.
+        changed |= self.row_of.keys()
+        self._clear_rows()
+        for view in self.views:
+            view.clear()
+        return replace(self._sync(changed), afresh=True)
 
     def _sync(self, changed: Collection[Case]) -> Change:
         history, change = self.history, Change()

@@ -57,9 +57,12 @@ class ViewIndex:
         self.view, self._embeddings, self._transform = view, embeddings, transform
         self._encoder = embeddings.encoders[view]
         self.is_cheap = not self._encoder.stored_as
+        self.clear()
+
+    def clear(self) -> None:
         self._slots = {"": BLANK}
         blank = self._embed([""])
-        self.vectors = VectorIndex(blank, view.metric)
+        self.vectors = VectorIndex(blank, self.view.metric)
         self.vectors.add(blank)
         self._slot_of_row, self._users = Growing(np.uint32), Growing(np.int64)
         self._users.resize(1)

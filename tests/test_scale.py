@@ -77,6 +77,19 @@ def test_an_archive_cites_every_precedent_until_it_is_forgotten(archived):
     assert never.suggest([*ASKED, *gone]) == archived.suggest([*ASKED, *gone])
 
 
+def test_a_stream_of_labels_renews_the_core_and_sketches_each_case_once(archived, monkeypatch):
+    monkeypatch.delattr(sketch_index.SketchIndex, "__init__")
+    for start in range(0, 400, 20):
+        archived.learn(ASKED[start : start + 20])
+        archived.suggest(ASKED[:1])
+    assert not archived.needs_rebuild
+    answers = archived.suggest(ASKED[380:])
+    monkeypatch.undo()
+    at_once = archived.fork()
+    at_once.adopt(archived.parameters)
+    assert at_once.suggest(ASKED[380:]) == answers
+
+
 def test_one_label_teaches_an_archive_a_new_protocol(archived):
     archived.learn(
         [row("new", "incomplete colonoscopy, polyp screening", "colon", 1, procedure="CT")]

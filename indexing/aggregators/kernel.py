@@ -48,12 +48,16 @@ class Kernel:
             corpus.archive, self._views, self.tuning.centroids
         )
         # An order that needs a transformer is worth a wider look.
-        self._looks = max(1, settings.neighbours // (16 if all(v.is_cheap for v in views) else 2))
+        self._looks = max(1, settings.neighbours // (8 if all(v.is_cheap for v in views) else 2))
         self.update(Change())
 
     def update(self, change: Change) -> None:
         corpus, solution = self._corpus, self._solution
-        if solution is None or solution.is_worn(len(change.added + change.removed)):
+        if (
+            solution is None
+            or change.afresh
+            or solution.is_worn(len(change.added + change.removed))
+        ):
             self._solution = solution = None  # frees its memory first
             self._solution = self._solve()
         else:
@@ -68,7 +72,7 @@ class Kernel:
                 solution.relabel(relabelled, corpus.shares[relabelled])
         if self.index:
             self.index.catch_up()
-        if not np.array_equal(self._named, corpus.name_rows):
+        if change.afresh or not np.array_equal(self._named, corpus.name_rows):
             self._named = corpus.name_rows.copy()
             likeness = self.likeness(self._named, self._named).astype(np.float64)
             self._name_likeness = likeness * np.outer(corpus.known, corpus.known)
