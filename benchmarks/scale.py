@@ -33,7 +33,7 @@ START = datetime(2020, 1, 1, tzinfo=UTC)
 
 def options(parser: ArgumentParser) -> None:
     data_option(parser)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000, 100_000, 1_000_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
     parser.add_argument("--set", choices=["orders", "banking77"], default="orders")
 
 
@@ -103,10 +103,10 @@ def in_process(history: list[Precedent], vectors: dict, asked: list[LabelledOrde
     taught.refit()
     fitting = time.perf_counter() - start
     taught.suggest(asked[:100])
-    start = time.perf_counter()
+    start = time.process_time()
     taught.suggest(asked[100:])
-    each = (time.perf_counter() - start) / len(asked[100:])
-    asked = asked[:1500]
+    each = (time.process_time() - start) / len(asked[100:])
+    asked = asked[:1000]
     approximate = score(taught, asked).right.mean()
     for stage in taught._scorer.stages:
         if stage.aggregator.index:
@@ -141,7 +141,7 @@ def embedding_seconds(history: list[Precedent]) -> float:
 def run(arguments: Namespace) -> None:
     real, asked = rows(arguments)
     print_header(
-        *("Precedents", "Refit, s", "An order, ms", "Accuracy", "Searching every list"),
+        *("Precedents", "Refit, s", "An order, CPU ms", "Accuracy", "Searching every list"),
         *("Restart, s", "Embedding again, s", "A worker, GB", "Its peak while fitting, GB"),
     )
     with local_stack() as stack:

@@ -14,9 +14,12 @@ from protocall.models.encoder import Array
 # Nobody says how wide a kind of order is, so try neighbourhoods of many sizes, widest first.
 SIZES = np.unique(np.geomspace(4, NEIGHBOURHOOD, 20).astype(np.int64))[::-1].copy()
 ODDS = 2500
+SUSPICIOUS_ODDS = 500
 WITNESSES = 12
 CONTESTED = 0.6
 SPREADS = 3
+Run = tuple[int, int, int, Array, Array]
+"""A query, a rival of its leader, the length of its run, and the two's labels and places."""
 
 
 class Change(NamedTuple):
@@ -34,11 +37,20 @@ class Change(NamedTuple):
         return cls(fresh, stale, returning, strength=(len(fresh) + 1) / (run + 2))
 
 
+def _runs_near(corpus: Corpus, near: Neighbours, probabilities: Array, odds: int) -> list[Run]:
+    history = *corpus.timeline, len(corpus), len(corpus.protocols)
+    return _runs(near.rows, probabilities.argmax(1), *history, odds)[1:]
+
+
+def suspected(corpus: Corpus, near: Neighbours, probabilities: Array) -> list[int]:
+    """The queries near a run of labels, even one too weak to follow."""
+    return [query for query, *_ in _runs_near(corpus, near, probabilities, SUSPICIOUS_ODDS)]
+
+
 def follow(corpus: Corpus, kernel: Kernel, near: Neighbours, probabilities: Array) -> None:
     """Move the probability of each superseded protocol to the one that took its place."""
     leaders, moved = probabilities.argmax(1), set()
-    history = *corpus.timeline, len(corpus), len(corpus.protocols)
-    for query, rival, run, labels, places in _runs(near.rows, leaders, *history)[1:]:
+    for query, rival, run, labels, places in _runs_near(corpus, near, probabilities, ODDS):
         change = Change.of(labels == rival, places, run)
         if query not in moved and _supersedes(kernel, *near.of(query), change):
             moved.add(query)
@@ -48,8 +60,15 @@ def follow(corpus: Corpus, kernel: Kernel, near: Neighbours, probabilities: Arra
 
 @compiled
 def _runs(
-    near: Array, leaders: Array, times: Array, labels: Array, rows: Array, size: int, width: int
-) -> list[tuple[int, int, int, Array, Array]]:
+    near: Array,
+    leaders: Array,
+    times: Array,
+    labels: Array,
+    rows: Array,
+    size: int,
+    width: int,
+    odds: int,
+) -> list[Run]:
     """Each query's rivals that show a run. The first entry only tells the compiler their type."""
     place_of = np.full(size + 1, NEIGHBOURHOOD)
     items, places = np.empty(len(rows) + 1, np.int64), np.empty(len(rows) + 1, np.int64)
@@ -75,14 +94,16 @@ def _runs(
                     places[at],
                 )
                 length += (label == leaders[query]) | (label == rival)
-            new, run, length = _widest_run(pair[0], pair[1], pair[2], length)
+            new, run, length = _widest_run(pair[0], pair[1], pair[2], length, odds)
             if new == rival:
                 found.append((query, rival, run, pair[1][:length], pair[2][:length]))
     return found
 
 
 @compiled
-def _widest_run(times: Array, labels: Array, places: Array, length: int) -> tuple[int, int, int]:
+def _widest_run(
+    times: Array, labels: Array, places: Array, length: int, odds: int
+) -> tuple[int, int, int]:
     """Narrows the series in place. Returns the new label or -1, its run and the series' length."""
     for reach in SIZES:
         before, length = length, 0
@@ -91,7 +112,7 @@ def _widest_run(times: Array, labels: Array, places: Array, length: int) -> tupl
             length += places[at] < reach
         new = newcomer(labels[:length])
         if new >= 0 and (length < before or reach == SIZES[0]):
-            run = run_length(times[:length], labels[:length] == new, ODDS)
+            run = run_length(times[:length], labels[:length] == new, odds)
             if run:
                 return new, run, length
     return -1, 0, 0

@@ -73,7 +73,7 @@ class Scorer:
 
     def citing(self, case: Case, protocol: str) -> Found:
         """The case's nearest in the first stage, with the nearest that has this protocol."""
-        _, _, evidence = self.stages[0].answer([case], self.corpus.known[None], as_new=False)
+        _, _, evidence = self.stages[0].answer([case], self.corpus.known[None], False, False)
         return self._nearest(evidence, np.array([self.corpus.columns[protocol]]))[0]
 
     def usable(self, modality: str) -> set[str]:
@@ -102,10 +102,12 @@ class Scorer:
     def _answer(
         self, stage: Stage, cases: Sequence[Case], allowed: Array, as_new: bool, places: list[int]
     ) -> dict[int, Scored]:
-        usable = allowed[places]
-        probabilities, familiar, evidence = stage.answer([cases[p] for p in places], usable, as_new)
+        usable, is_last = allowed[places], stage is self.stages[-1]
+        probabilities, familiar, evidence = stage.answer(
+            [cases[p] for p in places], usable, as_new, is_last
+        )
         stands = familiar & (margins(probabilities) >= stage.fitted.sure)
-        stands |= stage is self.stages[-1]
+        stands |= is_last
         # A retired protocol's probability is dropped, not shared out: the runner-up gains nothing.
         probabilities *= usable if as_new else usable & self._offered
         answers = zip(places, self._scored(probabilities, familiar, evidence), strict=True)

@@ -20,7 +20,7 @@ class Stage:
     fitted: StageParameters
 
     def answer(
-        self, cases: list[Case], allowed: Array, as_new: bool
+        self, cases: list[Case], allowed: Array, as_new: bool, is_last: bool
     ) -> tuple[Array, Array, Evidence]:
         """Probabilities, and which cases are familiar. `as_new` ignores their own precedents."""
         corpus, aggregator = self.corpus, self.aggregator
@@ -43,7 +43,11 @@ class Stage:
                 else:
                     evidence.archived[place] = [(case, 1.0), *evidence.archived[place]]
         if kernel and not as_new and corpus.history.newest:
-            practice.follow(corpus, kernel, near, probabilities)
+            if is_last:
+                practice.follow(corpus, kernel, near, probabilities)
+            else:
+                # Wording alone is too poor a guide to how far a change reaches.
+                familiar[practice.suspected(corpus, near, probabilities)] = False
         return probabilities, familiar, evidence
 
 
