@@ -22,7 +22,9 @@ from protocall.models.loading import load_chain
 from protocall.streams.cluster import Outgoing, connect
 from protocall.streams.topics import Topic
 
-pytestmark = pytest.mark.parametrize("folder", sorted((ROOT / "tests/formats").iterdir()), ids=lambda each: each.name)
+pytestmark = pytest.mark.parametrize(
+    "folder", sorted((ROOT / "tests/formats").iterdir()), ids=lambda each: each.name
+)
 
 
 def lines(path):
