@@ -15,7 +15,10 @@ from running import PROTOCALL, Site
 
 from protocall.deploy import kafka, valkey
 from protocall.deploy.process import free_ports, serve
+from protocall.domain.views import PRESETS
 
+# Light enough for three workers on two cores.
+LIGHT_VIEWS = [view.model_dump() for view in PRESETS["default"][:5]]
 EARLY_ACK = [sys.executable, str(Path(__file__).with_name("early_ack.py"))]
 
 

@@ -18,10 +18,9 @@ import httpx
 import orjson
 from fault_kinds import FAULTS
 from fault_load import MARKER, Life, Listener, lives, send, until_accepted
-from fault_site import Breakable, breakable
+from fault_site import LIGHT_VIEWS, Breakable, breakable
 
 from protocall.domain.chain import Promoted, Promotions
-from protocall.domain.views import PRESETS
 from protocall.models.chain_format import read_manifest
 from protocall.streams.cluster import Cluster, Outgoing, connect
 from protocall.streams.published import publish
@@ -217,12 +216,8 @@ async def fault_run(site: Breakable, arguments: Namespace, chain: Promoted | Non
 def run(arguments: Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := (arguments.work or Path(scratch)).resolve()).mkdir(exist_ok=True)
-        # Light enough for three workers on two cores. The low limit brings in the archive too.
-        light = {
-            "views": [each.model_dump() for each in PRESETS["default"][:5]],
-            "exact_limit": 1000,
-        }
-        with breakable(folder, arguments.early_ack, **light) as site:
+        # A low limit, so that the run crosses into the archive.
+        with breakable(folder, arguments.early_ack, views=LIGHT_VIEWS, exact_limit=1000) as site:
             site.run("sample", ".", "--rows", 300)
             site.run("import", "history.csv")
             chain = None if arguments.no_chain else train_chain(site)

@@ -34,6 +34,7 @@ START = datetime(2020, 1, 1, tzinfo=UTC)
 def options(parser: ArgumentParser) -> None:
     data_option(parser)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
+    parser.add_argument("--no-worker", action="store_true", help="only what one process shows")
     parser.add_argument("--set", choices=["orders", "banking77"], default="orders")
 
 
@@ -156,6 +157,9 @@ def run(arguments: Namespace) -> None:
             with site(stack) as own:
                 snapshot.write_vectors(own.folder / path_of(own.settings), vectors)
                 figures = in_process(history, vectors, fresh)
+                if arguments.no_worker:
+                    print_row(f"{size:,}", *figures)
+                    continue
                 asyncio.run(publish(own, history))
                 again = embedding_seconds(history)
                 del history, vectors

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from common import print_header, print_row
 from fault_load import CLOSING, lives, send
-from fault_site import Breakable, breakable
+from fault_site import LIGHT_VIEWS, Breakable, breakable
 
 from protocall.streams.cluster import connect
 from protocall.streams.redis_clients import blocking_redis
@@ -20,8 +20,8 @@ READINGS = 8
 
 
 def options(parser: ArgumentParser) -> None:
-    parser.add_argument("--events", type=int, default=100_000)
-    parser.add_argument("--rate", type=float, default=250, help="events a second")
+    parser.add_argument("--events", type=int, default=48_000)
+    parser.add_argument("--rate", type=float, default=100, help="events a second")
 
 
 async def soak(site: Breakable, events: int, rate: float) -> None:
@@ -53,6 +53,6 @@ def run(arguments: Namespace) -> None:
     retention = {"closed_order_days": KEEP_DAYS, "vector_days": KEEP_DAYS}
     with (
         tempfile.TemporaryDirectory() as folder,
-        breakable(Path(folder), window=2000, retention=retention) as site,
+        breakable(Path(folder), window=500, views=LIGHT_VIEWS, retention=retention) as site,
     ):
         asyncio.run(soak(site, arguments.events, arguments.rate))

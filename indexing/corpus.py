@@ -104,6 +104,13 @@ class Corpus:
         order = np.argsort(-times, kind="stable")
         return times[order], self._labels.values[rows, places][order], rows[order]
 
+    @cached_property
+    def sampling(self) -> tuple[Array, Array]:
+        """The share at which each protocol was drawn, and each row's lot, or 0 if it is recent."""
+        shares, lots = self._core.shares if self._core else {}, self.lots.copy()
+        lots[[self.row_of[case] for case in self._recent if case in self.row_of]] = 0
+        return np.array([shares.get(each, 1) for each in self.protocols], np.float64), lots
+
     @property
     def litter(self) -> float:
         """Dead rows, as a share of the live."""
@@ -160,7 +167,7 @@ class Corpus:
     def _sync(self, changed: Collection[Case]) -> Change:
         history, change = self.history, Change()
         history.changed = set()
-        for stale in ("by_lot", "timeline"):
+        for stale in ("by_lot", "timeline", "sampling"):
             vars(self).pop(stale, None)
         for case in self._tallies.keys() & changed if self._tallies else ():
             del self._tallies[case]

@@ -38,7 +38,7 @@ class Change(NamedTuple):
 
 
 def _runs_near(corpus: Corpus, near: Neighbours, probabilities: Array, odds: int) -> list[Run]:
-    history = *corpus.timeline, len(corpus), len(corpus.protocols)
+    history = *corpus.timeline, *corpus.sampling
     return _runs(near.rows, probabilities.argmax(1), *history, odds)[1:]
 
 
@@ -65,12 +65,12 @@ def _runs(
     times: Array,
     labels: Array,
     rows: Array,
-    size: int,
-    width: int,
+    shares: Array,
+    lots: Array,
     odds: int,
 ) -> list[Run]:
     """Each query's rivals that show a run. The first entry only tells the compiler their type."""
-    place_of = np.full(size + 1, NEIGHBOURHOOD)
+    place_of = np.full(len(lots) + 1, NEIGHBOURHOOD)
     items, places = np.empty(len(rows) + 1, np.int64), np.empty(len(rows) + 1, np.int64)
     found = [(0, 0, 0, items, places)]
     for query in range(len(near)):
@@ -82,10 +82,11 @@ def _runs(
             count += places[count] < NEIGHBOURHOOD
         for place in range(near.shape[1]):
             place_of[near[query, place]] = NEIGHBOURHOOD
-        for rival in _rivals(labels, items[:count], places, leaders[query], width):
+        for rival in _rivals(labels, items[:count], places, leaders[query], len(shares)):
             # Only these two protocols, so that other traffic cannot hide a run.
             pair = np.empty(count + 1), np.empty(count + 1, np.int64), np.empty(count + 1, np.int64)
-            length = 0
+            # And at one rate, or a core's sample would make the commoner one look new.
+            length, rate = 0, min(shares[rival], shares[leaders[query]])
             for at in range(count):
                 label = labels[items[at]]
                 pair[0][length], pair[1][length], pair[2][length] = (
@@ -93,7 +94,8 @@ def _runs(
                     label,
                     places[at],
                 )
-                length += (label == leaders[query]) | (label == rival)
+                is_drawn = lots[rows[items[at]]] < rate
+                length += ((label == leaders[query]) | (label == rival)) & is_drawn
             new, run, length = _widest_run(pair[0], pair[1], pair[2], length, odds)
             if new == rival:
                 found.append((query, rival, run, pair[1][:length], pair[2][:length]))

@@ -7,7 +7,7 @@ import pytest
 from helpers import ask, row, taught
 
 from protocall.deploy import sample
-from protocall.indexing import sketch_index
+from protocall.indexing import practice, sketch_index
 from protocall.models.neural import NeuralEncoder
 
 ROWS = sample.orders(1500, seed=2)
@@ -88,6 +88,18 @@ def test_a_stream_of_labels_renews_the_core_and_sketches_each_case_once(archived
     at_once = archived.fork()
     at_once.adopt(archived.parameters)
     assert at_once.suggest(ASKED[380:]) == answers
+
+
+def test_a_change_of_practice_shows_in_a_core_and_its_sampling_does_not(monkeypatch):
+    classifier, follow, runs = taught(sample.orders(6000), exact_limit=3000), practice._runs, []
+    monkeypatch.setattr(practice, "_runs", lambda *a: runs.extend((f := follow(*a))[1:]) or f)
+    classifier.suggest(ASKED)
+    assert len(runs) < len(ASKED) / 25
+    kind = [each for each in ROWS if each.protocol == "CT head unenhanced"]
+    classifier.learn(
+        row(n, e.reason, "new", n, procedure=e.procedure) for n, e in enumerate(kind[:8])
+    )
+    assert sum(each.protocol == "new" for each in classifier.suggest(kind[8:58])) > 25
 
 
 def test_one_label_teaches_an_archive_a_new_protocol(archived):
