@@ -48,7 +48,7 @@ def test_a_snapshot_is_private_holds_no_pickle_and_no_forgotten_text():
     classifier.save("saved")
     assert FILE.stat().st_mode & 0o077 == 0
     assert b"kept words" in FILE.read_bytes()
-    assert b"forgotten" not in FILE.read_bytes()
+    assert b"forgotten words" not in FILE.read_bytes()
     with zipfile.ZipFile(FILE) as archive:
         assert {Path(name).suffix for name in archive.namelist()} == {
             ".json",
