@@ -43,8 +43,9 @@ def _runs_near(corpus: Corpus, near: Neighbours, probabilities: Array, odds: int
 
 
 def suspected(corpus: Corpus, near: Neighbours, probabilities: Array) -> list[int]:
-    """The queries near a run of labels, even one too weak to follow."""
-    return [query for query, *_ in _runs_near(corpus, near, probabilities, SUSPICIOUS_ODDS)]
+    """The queries near even a weak run of a protocol that is new to their neighbourhood."""
+    runs = _runs_near(corpus, near, probabilities, SUSPICIOUS_ODDS)
+    return [query for query, rival, run, labels, _ in runs if rival not in labels[run:]]
 
 
 def follow(corpus: Corpus, kernel: Kernel, near: Neighbours, probabilities: Array) -> None:

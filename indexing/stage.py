@@ -43,11 +43,10 @@ class Stage:
                 else:
                     evidence.archived[place] = [(case, 1.0), *evidence.archived[place]]
         if kernel and not as_new and corpus.history.newest:
-            if is_last:
-                practice.follow(corpus, kernel, near, probabilities)
-            else:
+            if not is_last:
                 # Wording alone is too poor a guide to how far a change reaches.
                 familiar[practice.suspected(corpus, near, probabilities)] = False
+            practice.follow(corpus, kernel, near, probabilities)
         return probabilities, familiar, evidence
 
 
