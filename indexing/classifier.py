@@ -164,8 +164,7 @@ class Classifier:
 
     def precedent(self, order_id: str) -> Precedent | None:
         """The standing record for an order, which may be a retraction."""
-        with self._lock:
-            lesson = self.lesson(order_id)
+        lesson = self.lesson(order_id)
         return lesson.precedent if lesson else None
 
     def lesson(self, order_id: str) -> Lesson | None:

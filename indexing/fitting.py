@@ -1,6 +1,7 @@
 """Builds a scorer from the history, with given parameters or by fitting new ones."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -65,12 +66,13 @@ def fit(
     corpus = _corpus(history, embeddings, settings, transforms, core)
 
     cases = cases[:CALIBRATION_SAMPLE]
-    shares, known = corpus.labels_of(cases)[0], known_without(corpus, cases)
-    last, features, _ = _fit_stage(corpus, corpus.views, settings, cases)
+    (shares, counts), known = corpus.labels_of(cases), known_without(corpus, cases)
+    fit_stage = partial(_fit_stage, corpus, settings, cases, shares, counts, known)
+    last, features, _ = fit_stage(corpus.views)
     stages, answers = [last], last.fitted.calibration.probabilities(features, known)
     mixed = 0 < len(_cheap(corpus)) < len(corpus.views)
     if is_kernel and settings.cascade and mixed and len(cases) >= cascade.SHORTEST_HISTORY:
-        first, quick_features, familiar = _fit_stage(corpus, _cheap(corpus), settings, cases)
+        first, quick_features, familiar = fit_stage(_cheap(corpus))
         quick = first.fitted.calibration.probabilities(quick_features, known)
         sure, unsure = cascade.fit_gate(quick, familiar, answers, shares)
         if unsure.mean() <= cascade.MOST_UNSURE:
@@ -93,11 +95,16 @@ def fit(
 
 
 def _fit_stage(
-    corpus: Corpus, views: list[ViewIndex], settings: ClassifierSettings, cases: list[Case]
+    corpus: Corpus,
+    settings: ClassifierSettings,
+    cases: list[Case],
+    shares: Array,
+    counts: Array,
+    known: Array,
+    views: list[ViewIndex],
 ) -> tuple[Stage, Array, Array]:
     """With the features of each case as if it were new, and whether it would be familiar."""
     aggregator = AGGREGATORS[settings.method](corpus, views, settings, None)
-    (shares, counts), known = corpus.labels_of(cases), known_without(corpus, cases)
     features = np.zeros((len(aggregator.beliefs) - 1, *shares.shape))
     familiarity = np.zeros(len(cases))
     for batch in batches(corpus, len(cases)):
