@@ -1,5 +1,6 @@
 """The command line. Results go to standard output; progress and logs to standard error."""
 
+import logging
 import os
 import signal
 import sys
@@ -18,10 +19,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     import protocall.logs as logs
     from protocall.domain.errors import ProtocallError
 
-    logs.configure(as_json=arguments.job.startswith("services.") and not sys.stderr.isatty())
+    module, function = arguments.job.split(".")
+    logs.configure(
+        as_json=module == "services" and not sys.stderr.isatty(),
+        level=logging.INFO if module in ("services", "train") else logging.WARNING,
+    )
     os.umask(0o077)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    module, function = arguments.job.split(".")
     try:
         getattr(import_module(f"protocall.commands.{module}"), function)(arguments)
         sys.stdout.flush()

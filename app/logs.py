@@ -9,7 +9,7 @@ from pythonjsonlogger.json import JsonFormatter
 QUIET_SECONDS = 10
 
 
-def configure(as_json: bool) -> None:
+def configure(as_json: bool, level: int = logging.WARNING) -> None:
     fields = "%(asctime)s %(levelname)s %(name)s: %(message)s"
     names = {"asctime": "time", "levelname": "level", "name": "logger"}
     handler = logging.StreamHandler(sys.stderr)
@@ -19,7 +19,7 @@ def configure(as_json: bool) -> None:
     handler.addFilter(_Throttle())
     handler.addFilter(_without_values)
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
-    logging.getLogger("protocall").setLevel(logging.WARNING)
+    logging.getLogger("protocall").setLevel(level)
 
 
 def described(error: BaseException) -> str:

@@ -16,9 +16,9 @@ from protocall.domain.gateway import GatewaySettings, Hl7Settings
 from protocall.domain.orders import Order
 from protocall.ehr import fhir_replies, fhir_syntax
 from protocall.ehr.fhir_orders import read_resource
+from protocall.ehr.hl7_messages import Message
 from protocall.ehr.hl7_orders import read_message
 from protocall.ehr.hl7_replies import assignment_message
-from protocall.ehr.hl7_syntax import Message
 from protocall.gateway.mllp import frame
 
 

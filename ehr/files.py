@@ -9,8 +9,8 @@ from protocall.domain.gateway import Hl7Settings
 from protocall.domain.orders import Order
 from protocall.ehr import fhir_syntax
 from protocall.ehr.fhir_orders import read_resource
+from protocall.ehr.hl7_messages import Message, split_file
 from protocall.ehr.hl7_orders import read_message
-from protocall.ehr.hl7_syntax import Message, split_file
 from protocall.ehr.rows import Layout, Problems, table_orders
 from protocall.ehr.text import decode, read_file
 

@@ -10,7 +10,8 @@ from protocall.domain.gateway import Hl7Settings
 from protocall.domain.orders import Confirmation, Order
 from protocall.domain.records import MOST_IN_BATCH, digest, fold
 from protocall.ehr import facts
-from protocall.ehr.hl7_syntax import Message, Segment
+from protocall.ehr.hl7_messages import Message
+from protocall.ehr.hl7_segments import Segment
 
 TYPES = {"ORM": "O01", "OMG": "O19", "OMI": "O23"}
 MOST_SHARED = 200

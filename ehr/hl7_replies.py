@@ -10,7 +10,7 @@ from protocall.domain.gateway import GatewaySettings
 from protocall.domain.orders import Origin
 from protocall.domain.records import digest
 from protocall.ehr.hl7_orders import OUR_SYSTEM, TYPES
-from protocall.ehr.hl7_syntax import Segment, Syntax
+from protocall.ehr.hl7_segments import Segment, Syntax
 
 Result = Literal["accepted", "faulty", "unsupported", "unavailable"]
 # The application code, the commit code of enhanced mode, and the error of HL7 table 0357.

@@ -8,6 +8,7 @@ from scipy import stats
 
 from protocall.domain.records import fold
 from protocall.evaluation.trial import Answer
+from protocall.indexing.automation import errors_above
 from protocall.models.encoder import Array
 
 BINS = 10
@@ -84,10 +85,8 @@ class Scores:
     @cached_property
     def tradeoff(self) -> Array:
         """Per threshold, falling: itself, the share of orders at or above it, their precision."""
-        order = np.argsort(-self.confidence)
-        confidence, right = self.confidence[order], np.cumsum(self.right[order])
-        [cuts] = np.nonzero(np.diff(confidence, append=-1))
-        return np.array([confidence[cuts], (cuts + 1) / len(order), right[cuts] / (cuts + 1)])
+        thresholds, counts, errors = errors_above(self.confidence, self.right)
+        return np.array([thresholds, counts / len(self.right), (counts - errors) / counts])
 
     def share_at(self, precision: float) -> float:
         """With the threshold picked in hindsight."""

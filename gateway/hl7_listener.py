@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 
 from protocall.domain.errors import InputError, ServiceError
 from protocall.domain.settings import Settings
+from protocall.ehr.hl7_messages import Message, read_header, split_file
 from protocall.ehr.hl7_orders import UnsupportedError, read_message
 from protocall.ehr.hl7_replies import Result, acknowledgements
-from protocall.ehr.hl7_syntax import Message, read_header, split_file
 from protocall.gateway.door import Door, outgoing
 from protocall.gateway.mllp import Frames, frame
 

@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from protocall.ehr.hl7_syntax import LARGEST_MESSAGE
+from protocall.ehr.hl7_messages import LARGEST_MESSAGE
 
 START, END = b"\x0b", b"\x1c\r"
 

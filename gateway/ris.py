@@ -10,7 +10,7 @@ from faust.types import TP, Message
 
 from protocall.domain.assignments import Assignment
 from protocall.domain.errors import InputError
-from protocall.ehr import hl7_syntax
+from protocall.ehr import hl7_messages
 from protocall.ehr.hl7_replies import assignment_message
 from protocall.gateway.mllp import Frames, frame
 from protocall.streams import metrics
@@ -98,7 +98,7 @@ class RisSender(Service):
 def _answer_to(control: str, reply: bytes | None) -> str:
     """The acknowledgement code, or "" if the reply is to another message."""
     try:
-        segments = hl7_syntax.Message(reply or b"").segments
+        segments = hl7_messages.Message(reply or b"").segments
     except InputError:
         raise RisNotReadyError from None
     return next(

@@ -57,15 +57,20 @@ def is_audited(order_id: str, share: float) -> bool:
     return int.from_bytes(hashlib.sha256(order_id.encode()).digest()[:6]) < share * 2**48
 
 
+def errors_above(confidence: Array, right: Array) -> tuple[Array, Array, Array]:
+    """Each distinct confidence, falling, with the answers at or above it and their errors."""
+    order = np.argsort(-confidence)
+    [cuts] = np.nonzero(np.diff(confidence[order], append=-1))
+    return confidence[order][cuts], cuts + 1, np.cumsum(~right[order])[cuts]
+
+
 def _threshold(confidence: Array, right: Array, target: float) -> float:
     """The lowest confidence above which the Clopper-Pearson lower bound meets the target."""
-    order = np.argsort(-confidence)
-    confidence, errors = confidence[order], np.cumsum(~right[order])
-    [cuts] = np.nonzero(np.diff(confidence, append=-1))
+    thresholds, counts, errors = errors_above(confidence, right)
     # The bound meets the target just when so few errors would be rare at the target itself.
-    passing = cuts[special.bdtr(errors[cuts], cuts + 1, 1 - target) <= RISK]
+    passing = thresholds[special.bdtr(errors, counts, 1 - target) <= RISK]
     # Nothing that is more likely wrong than right rides on the record of the rest.
-    return max(0.5, float(confidence[passing[-1]])) if len(passing) else np.inf
+    return max(0.5, float(passing[-1])) if len(passing) else np.inf
 
 
 def _end_of_slump(right: Array, target: float) -> int | None:

@@ -17,6 +17,7 @@ from protocall.models.loading import load_chain
 from protocall.streams.batches import BatchAgents
 from protocall.streams.cluster import Cluster, connect
 from protocall.streams.events import Event
+from protocall.streams.following import Follower
 from protocall.streams.published import Published
 from protocall.streams.service import Service
 from protocall.streams.topics import Group, Topic
@@ -31,24 +32,22 @@ class ChainAgent(Service):
     def __init__(self, cluster: Cluster, exits: AsyncExitStack) -> None:
         super().__init__(cluster, BatchAgents(cluster.settings, Group.CHAINS), exits)
         self._agents.add("chain", [cluster.name(Topic.ESCALATIONS)], self._handle)
-        self._reached = dict.fromkeys(cluster.partitions(Topic.PARAMETERS), 0)
         self._published = Published()
+        self._follower = Follower(cluster, [Topic.PARAMETERS], self._published.take)
         self._chain: Chain | None = None
         self._switching = asyncio.Lock()
 
     async def start(self) -> None:
-        await self._follow()
+        self.keep(self._follower.follow())
+        await self.watch(self._follow())
         await self._join()
         self._every(1, self._follow)
 
     async def _follow(self) -> None:
         """Take up the latest promotion or rollback."""
         async with self._switching:
-            ends = await self.cluster.ends(list(self._reached))
-            async for records, _ in self.cluster.read(self._reached, ends):
-                for record in records:
-                    self._published.note(record)
-            self._reached, wanted = ends, self._published.promotions.live
+            await self._follower.catch_up()
+            wanted = self._published.promotions.live
             if (wanted and wanted.offer.version) != (self._chain and self._chain.offer.version):
                 self._chain = None  # frees its memory first
                 self._chain = await asyncio.to_thread(self._load, wanted) if wanted else None

@@ -1,6 +1,7 @@
 """What the parameters topic holds, and how each kind is keyed on it."""
 
 import secrets
+from collections.abc import Iterable
 from typing import Self
 
 from aiokafka import ConsumerRecord
@@ -31,6 +32,10 @@ class Published:
         async for record in cluster.everything(Topic.PARAMETERS):
             published.note(record)
         return published
+
+    async def take(self, records: Iterable[ConsumerRecord]) -> None:
+        for record in records:
+            self.note(record)
 
     def note(self, record: ConsumerRecord) -> None:
         key, value = record.key.decode(), record.value

@@ -113,9 +113,7 @@ class Replica:
             (r.key.decode(), r.value, BULK in r.headers) for r in records if r.topic == name
         ]:
             await self.call(lambda _: self.learning.take(precedents))
-        for record in records:
-            if record.topic != name:
-                self.published.note(record)
+        await self.published.take(each for each in records if each.topic != name)
 
 
 def _fork(live: Classifier, catalogue: Catalogue, backlog: list[Lesson]) -> Classifier:

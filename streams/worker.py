@@ -37,10 +37,8 @@ class Worker(Service):
         self._agents.add("orders", [cluster.name(Topic.EVENTS)], self.owner.handle)
 
     async def start(self, stepped: bool) -> None:
-        replica, vectors = (
-            self.replica,
-            VectorSnapshot(self.cluster.settings, self.replica.learning),
-        )
+        replica = self.replica
+        vectors = VectorSnapshot(self.cluster.settings, replica.learning)
         await vectors.restore()
         self.keep(replica.follower.follow())
         # Caught up before joining the group, so it is given no order that it cannot answer well.

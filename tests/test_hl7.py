@@ -12,9 +12,10 @@ from protocall.domain.assignments import Assignment
 from protocall.domain.gateway import GatewaySettings, Hl7Settings
 from protocall.domain.orders import Order
 from protocall.ehr.files import read_orders
+from protocall.ehr.hl7_messages import Message, read_header
 from protocall.ehr.hl7_orders import read_message
 from protocall.ehr.hl7_replies import acknowledgements, assignment_message, segment
-from protocall.ehr.hl7_syntax import Message, Segment, Syntax, read_header
+from protocall.ehr.hl7_segments import Segment, Syntax
 from protocall.ehr.rows import Layout, Problems
 
 

@@ -10,6 +10,7 @@ from protocall.domain.errors import ModelError
 from protocall.domain.orders import Case
 from protocall.domain.records import fold
 from protocall.models.hub import ModelFiles
+from protocall.training.examples import Example, Examples
 
 Writer = Callable[[str], str]
 REQUEST = (
@@ -17,6 +18,16 @@ REQUEST = (
     "Reply with only the new text.\n\n"
 )
 LONGEST_TEXT, NEW_TOKENS = 2000, 128
+
+
+def imitate(sources: dict[int, Example], real: Examples, write: Writer) -> dict[int, Example]:
+    """A new row for each source, unless the model only wrote a real one."""
+    known = {row.case for row in real.rows}
+    return {
+        place: Example(case=case, label=source.label)
+        for place, source in sources.items()
+        if (case := similar(source.case, write)) and case not in known
+    }
 
 
 def similar(case: Case, write: Writer) -> Case | None:

@@ -18,7 +18,7 @@ from protocall.models.learner import Backbone
 from protocall.training import augmentation, rule
 from protocall.training.backbones import pinned
 from protocall.training.decision import fit_decision
-from protocall.training.examples import Example, Examples, is_held_out
+from protocall.training.examples import Example, Examples
 from protocall.training.fitting import Fitter, Rows
 from protocall.training.progress import Progress, Round
 
@@ -36,14 +36,8 @@ class Boosting:
     ) -> None:
         self.settings, self.examples, self.labels = settings, examples, examples.labels
         self._progress, self._accelerator, self._writer = progress, accelerator, writer
-        held = [is_held_out(row.case, settings.held_out_share) for row in examples.rows]
-        self.train = [row for row, out in zip(examples.rows, held, strict=True) if not out]
-        self.held_out = [row for row, out in zip(examples.rows, held, strict=True) if out]
-        # The examples in the prompt come from outside both sets, or a row would see its own label.
-        picks = np.random.default_rng(settings.seed).permutation(len(self.train))[: settings.shots]
-        shots = {self.train[pick].case: self.train[pick].label for pick in picks}
-        self.train = [row for row in self.train if row.case not in shots]
-        self._instruction = prompts.instruction(settings, self.labels, list(shots.items()))
+        self.train, self.held_out, shots = examples.split(settings)
+        self._instruction = prompts.instruction(settings, self.labels, shots)
         self.truth, self.held_out_truth = self._columns(self.train), self._columns(self.held_out)
         self._fitter = Fitter(settings, accelerator, len(self.labels))
         self._backbones = {
@@ -109,23 +103,11 @@ class Boosting:
         training_logs = None
         used_later = settings.shrinkage or settings.recurrent or settings.augment_model
         if repaired and used_later and number < settings.learners - 1:
-            training_logs = np.zeros((len(self.train), len(self.labels)))
-            folds = np.array(
-                [
-                    int(digest(f"{seed}{row.case}".encode()), 16) % settings.folds
-                    for row in self.train
-                ]
+            marks = (int(digest(f"{seed}{row.case}".encode()), 16) for row in self.train)
+            folds = np.array([mark % settings.folds for mark in marks])
+            training_logs = self._fitter.out_of_fold(
+                backbone, folds, rows, built, held_out(True), seed, name
             )
-            for fold in np.unique(folds).tolist():
-                stand_in, _ = self._fitter.fit(
-                    backbone,
-                    rows(folds != fold),
-                    held_out(True),
-                    seed + 1 + fold,
-                    f"{name}, fold {fold + 1}",
-                )
-                [own] = np.nonzero(folds == fold)
-                training_logs[own] = self._fitter.answer(stand_in, [built[place] for place in own])
         learner, curve = self._fitter.fit(
             backbone, rows(np.ones(len(self.train), bool)), held_out(repaired), seed, name
         )
@@ -221,13 +203,9 @@ class Boosting:
         if self._writer and self.rounds:
             [wrong] = np.nonzero(self.rounds[-1].training_logs.argmax(1) != self.truth)
             wrong = np.random.default_rng(seed).permutation(wrong)
-            real = {row.case for row in self.examples.rows}
-            for source in wrong[np.argsort(-weights[wrong], kind="stable")][
-                : self.settings.augment_rows
-            ]:
-                case = augmentation.similar(self.train[source].case, self._writer)
-                if case and case not in real:
-                    made[int(source)] = Example(case=case, label=self.train[source].label)
+            heaviest = wrong[np.argsort(-weights[wrong], kind="stable")].tolist()
+            sources = {place: self.train[place] for place in heaviest[: self.settings.augment_rows]}
+            made = augmentation.imitate(sources, self.examples, self._writer)
         [made] = broadcast_object_list([made])
         return list(made), list(made.values())
 

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
+
 from protocall.domain.errors import InputError
 from protocall.domain.orders import Case
 from protocall.domain.records import Record, Stored, digest
 from protocall.domain.suggestions import Candidate
+from protocall.domain.training import TrainingSettings
 
 FEWEST_ROWS = 50
 
@@ -42,3 +45,15 @@ class Examples(Stored):
     @cached_property
     def labels(self) -> list[str]:
         return sorted({row.label for row in self.rows})
+
+    def split(
+        self, settings: TrainingSettings
+    ) -> tuple[list[Example], list[Example], list[tuple[Case, str]]]:
+        """The training rows, the held-out rows, and the examples for the prompt."""
+        held = [is_held_out(row.case, settings.held_out_share) for row in self.rows]
+        train = [row for row, out in zip(self.rows, held, strict=True) if not out]
+        held_out = [row for row, out in zip(self.rows, held, strict=True) if out]
+        # The examples in the prompt come from outside both sets, or a row would see its own label.
+        picks = np.random.default_rng(settings.seed).permutation(len(train))[: settings.shots]
+        shots = {train[pick].case: train[pick].label for pick in picks}
+        return [row for row in train if row.case not in shots], held_out, list(shots.items())

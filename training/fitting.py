@@ -1,7 +1,7 @@
 """Fine-tunes one learner, on one process or several."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -85,6 +85,26 @@ class Fitter:
         accelerator.free_memory()
         learner.restore(kept)
         return learner, curve
+
+    def out_of_fold(
+        self,
+        backbone: Backbone,
+        folds: Array,
+        rows: Callable[[Array], Rows],
+        prompts: Sequence[Prompt],
+        held_out: Rows,
+        seed: int,
+        name: str,
+    ) -> Array:
+        """Each row's answer from a learner that never saw its fold. `rows` takes a mask of them."""
+        logs = np.zeros((len(folds), self._classes))
+        for fold in np.unique(folds).tolist():
+            stand_in, _ = self.fit(
+                backbone, rows(folds != fold), held_out, seed + 1 + fold, f"{name}, fold {fold + 1}"
+            )
+            [own] = np.nonzero(folds == fold)
+            logs[own] = self.answer(stand_in, [prompts[place] for place in own.tolist()])
+        return logs
 
     def answer(self, learner: Learner, prompts: Sequence[Prompt]) -> Array:
         """The processes share the work, and each gets all the answers."""

@@ -44,7 +44,6 @@ def chain(arguments: Namespace) -> None:
 
 def gateway(arguments: Namespace) -> None:
     settings = Inputs(arguments).settings
-    logging.getLogger("protocall").setLevel(logging.INFO)
     _until_interrupted(_run(settings, running_gateway(settings, _token(settings))))
 
 
@@ -132,7 +131,6 @@ def _until_interrupted(service: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    logging.getLogger("protocall").setLevel(logging.INFO)
     # A batch makes many objects and few cycles. By default, collecting took a third of the time.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)

@@ -19,9 +19,8 @@ def status(arguments: Namespace) -> None:
             wrong += is_wrong
         return wrong
 
-    os.environ["HF_HUB_OFFLINE"] = (
-        "1"  # Before the hub's client is imported: a check fetches nothing.
-    )
+    # Before the hub's client is imported: a check fetches nothing.
+    os.environ["HF_HUB_OFFLINE"] = "1"
     if wrong := asyncio.run(run()):
         raise ServiceError(f"{wrong} of the checks failed.")
 
@@ -58,8 +57,7 @@ def fetch(arguments: Namespace) -> None:
         from protocall.models.loading import load_encoder
 
         for name in settings.training.backbones:
-            print(
-                f"{name}: {load_encoder(View(name=name, encoder=name), settings.device).identity}"
-            )
+            encoder = load_encoder(View(name=name, encoder=name), settings.device)
+            print(f"{name}: {encoder.identity}")
     if arguments.stack:
         print(f"Kafka: {len(kafka.jars())} jars")

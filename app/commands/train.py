@@ -1,6 +1,5 @@
 """`protocall train`."""
 
-import logging
 from argparse import Namespace
 
 from protocall.commands.examples import history, with_retrieval
@@ -26,7 +25,6 @@ def train(arguments: Namespace) -> None:
         precedents = history(arguments, inputs)
         return with_retrieval(precedents, inputs.classifier())
 
-    logging.getLogger("protocall").setLevel(logging.INFO)
     source = digest(arguments.history.read_bytes()) if arguments.history else inputs.settings.prefix
     if manifest := job.train(arguments.out, source, read, inputs.settings):
         print(f"Wrote chain {manifest.offer.version} to {arguments.out}. See report.html there.")

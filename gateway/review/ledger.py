@@ -61,8 +61,7 @@ class Ledger:
 
     async def _take(self, topic: Topic, records: Sequence[ConsumerRecord]) -> None:
         if topic is Topic.PARAMETERS:
-            for record in records:
-                self.published.note(record)
+            await self.published.take(records)
         else:
             await self._call(partial(self._write, topic, records))
         if topic in (Topic.STATE, Topic.PARAMETERS):

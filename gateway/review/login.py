@@ -59,6 +59,5 @@ def _with_token(request: Request, credentials: Credentials) -> None:
     access: Access = request.app.state.access
     if access.provider or not access.accepts(credentials.token):
         raise HTTPException(403, "that is not this gateway's token")
-    User(credentials.name or "local", frozenset(("reviewer", "administrator"))).start_session(
-        request
-    )
+    user = User(credentials.name or "local", frozenset(("reviewer", "administrator")))
+    user.start_session(request)

@@ -1,29 +1,21 @@
 """The precedent browser, and the queue of labels that disagree with their neighbours."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import Field
 
 from protocall.domain.doubts import Doubt
 from protocall.domain.orders import Confirmation
 from protocall.domain.precedents import Precedent
-from protocall.domain.records import Name, ProtocolName, Record, Word
+from protocall.domain.records import Name, ProtocolName, Record
 from protocall.gateway.access import Administrator, Staff
 from protocall.gateway.requests import TheDoor, body
-from protocall.gateway.review import tables
 from protocall.gateway.review.ledger import Ledger
 from protocall.gateway.review.rendering import TheLedger, page
+from protocall.gateway.review.searching import PAGE, Search, holding_words
 from protocall.streams.topics import Topic
 
 router = APIRouter(prefix="/precedents")
-PAGE = 50
-
-
-class Search(Record):
-    search: Word = ""
-    doubted: bool = False
-    start: Annotated[int, Field(ge=0, lt=2**31)] = 0
 
 
 class Relabelling(Record):
@@ -40,15 +32,12 @@ async def precedents_page(user: Staff) -> Response:
 async def rows(request: Request, ledger: TheLedger, user: Staff) -> Response:
     asked = Search.parse(await body(request))
     whole = await ledger.catch_up(Topic.PRECEDENTS, Topic.PARAMETERS)
-    condition, words = tables.holding_words(asked.search)
     found: list[tuple[Precedent, Doubt | None]]
     if asked.doubted:
-        found = (await _doubted(ledger, condition, words))[asked.start :]
+        found = (await _doubted(ledger, asked.search))[asked.start :]
     else:
-        records = await ledger.query(
-            f"SELECT record FROM precedents WHERE +protocol > '' AND {condition} "
-            "ORDER BY at DESC LIMIT ? OFFSET ?",
-            *(*words, PAGE + 1, asked.start),
+        records = await asked.page(
+            ledger, "SELECT record FROM precedents WHERE +protocol > ''", "at"
         )
         found = [(Precedent.read(row["record"]), None) for row in records]
     today = ledger.published.catalogue.today
@@ -63,9 +52,8 @@ async def relabel(request: Request, door: TheDoor, user: Administrator) -> list[
     return await door.decide([Confirmation(**chosen, reviewer=user.name, precedent_only=True)])
 
 
-async def _doubted(
-    ledger: Ledger, condition: str, words: list[str]
-) -> list[tuple[Precedent, Doubt | None]]:
+async def _doubted(ledger: Ledger, search: str) -> list[tuple[Precedent, Doubt | None]]:
+    condition, words = holding_words(search)
     found: list[tuple[Precedent, Doubt | None]] = []
     for doubt in ledger.published.doubts.doubts:
         sql = f"SELECT record FROM precedents WHERE id = ? AND {condition}"

@@ -45,12 +45,6 @@ ROUTINE = 3
 _URGENCIES = {"stat": 0, "s": 0, "emergency": 0, "emergent": 0, "asap": 1, "a": 1, "urgent": 2}
 
 
-def holding_words(search: str) -> tuple[str, list[str]]:
-    """An SQL condition for rows whose `words` hold every word of the search, and its values."""
-    words = fold(search).split()[:12]
-    return " AND ".join(["1", *["instr(words, ?)"] * len(words)]), words
-
-
 def _state(database: Connection, record: ConsumerRecord) -> None:
     if is_void(record):
         return

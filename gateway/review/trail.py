@@ -12,10 +12,9 @@ from protocall.domain.suggestions import Suggestion
 from protocall.ehr.writing import delimited
 from protocall.gateway.access import Staff
 from protocall.gateway.requests import body
-from protocall.gateway.review import tables
 from protocall.gateway.review.ledger import Ledger
-from protocall.gateway.review.precedents import PAGE, Search
 from protocall.gateway.review.rendering import TheLedger, page
+from protocall.gateway.review.searching import PAGE, Search
 from protocall.streams.audit import AuditRecord
 from protocall.streams.topics import Topic
 
@@ -31,11 +30,7 @@ async def orders_page(user: Staff) -> Response:
 async def rows(request: Request, ledger: TheLedger, user: Staff) -> Response:
     asked = Search.parse(await body(request))
     whole = await ledger.catch_up(Topic.STATE)
-    condition, words = tables.holding_words(asked.search)
-    found = await ledger.query(
-        f"SELECT item FROM orders WHERE {condition} ORDER BY opened DESC LIMIT ? OFFSET ?",
-        *(*words, PAGE + 1, asked.start),
-    )
+    found = await asked.page(ledger, "SELECT item FROM orders WHERE 1", "opened")
     items = [orjson.loads(row["item"]) for row in found]
     return page("order_rows", user, rows=items, asked=asked, size=PAGE, whole=whole)
 

@@ -13,9 +13,9 @@ from protocall.domain.records import Name, ProtocolName, Record, Word
 from protocall.gateway.access import Reviewer, Staff
 from protocall.gateway.door import Door
 from protocall.gateway.requests import TheDoor, body
-from protocall.gateway.review import tables
 from protocall.gateway.review.ledger import Ledger
 from protocall.gateway.review.rendering import TheLedger, page
+from protocall.gateway.review.searching import holding_words
 from protocall.streams.topics import Topic
 
 router = APIRouter()
@@ -98,7 +98,7 @@ async def _few_holding(ledger: Ledger, words: list[str]) -> list[str] | None:
 
 async def _listing(ledger: Ledger, asking: Asking) -> dict[str, Any]:
     version = ledger.version
-    condition, words = tables.holding_words(asking.search)
+    condition, words = holding_words(asking.search)
     filters = {name: getattr(asking, name) for name in ("modality", "status", "held")}
     filters = {name: value for name, value in filters.items() if value not in ("", None)}
     condition += "".join(f" AND {name} = ?" for name in filters)
