@@ -1,5 +1,7 @@
 """Follows a change of practice: a kind of order that lately gets another protocol."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,18 +16,19 @@ from protocall.models.encoder import Array
 # Nobody says how wide a kind of order is, so try neighbourhoods of many sizes, widest first.
 SIZES = np.unique(np.geomspace(4, NEIGHBOURHOOD, 20).astype(np.int64))[::-1].copy()
 ODDS = 2500
-SUSPICIOUS_ODDS = 500
+LATEST = 1000
 WITNESSES = 12
 CONTESTED = 0.6
 SPREADS = 3
 Run = tuple[int, int, int, Array, Array]
 """A query, a rival of its leader, the length of its run, and the two's labels and places."""
+Around = Callable[[int], tuple[list[int], float]]
 
 
 class Change(NamedTuple):
-    fresh: Array
+    witnesses: Array
     stale: Array
-    """Places among the neighbours: of the new protocol's run, and of the labels that it follows."""
+    """Places among the neighbours: of the run's latest cases, and of the labels that it follows."""
     returning: float
     """For each stale label, how many of the new protocol are there from an earlier time."""
     strength: float
@@ -34,29 +37,80 @@ class Change(NamedTuple):
     def of(cls, is_new: Array, places: Array, run: int) -> "Change":
         fresh, stale = places[:run][is_new[:run]], places[run:][~is_new[run:]]
         returning = (len(places) - run - len(stale)) / len(stale)
-        return cls(fresh, stale, returning, strength=(len(fresh) + 1) / (run + 2))
+        witnesses = np.array(list(dict.fromkeys(fresh.tolist()))[:WITNESSES])
+        return cls(witnesses, stale, returning, strength=(len(fresh) + 1) / (run + 2))
 
 
-def _runs_near(corpus: Corpus, near: Neighbours, probabilities: Array, odds: int) -> list[Run]:
-    history = *corpus.timeline, *corpus.sampling
-    return _runs(near.rows, probabilities.argmax(1), *history, odds)[1:]
+def challenged(corpus: Corpus, kernel: Kernel) -> Array:
+    """Per protocol: whether most of the latest cases that look like it were given one other."""
+    times, labels, rows = (each[:LATEST] for each in corpus.timeline)
+    # Undated precedents have no order, and nor have those that tie with the last one here.
+    dated = times > (times[-1] if len(times) == LATEST else 0)
+    labels, expected = labels[dated], kernel.expected(rows[dated])
+    found = np.zeros(len(corpus.protocols), bool)
+    for column in np.flatnonzero(np.bincount(expected[expected != labels]) >= SHORTEST_RUN):
+        found[column] = newcomer(labels[expected == column]) not in (-1, column)
+    return found
 
 
-def suspected(corpus: Corpus, near: Neighbours, probabilities: Array) -> list[int]:
-    """The queries near even a weak run of a protocol that is new to their neighbourhood."""
-    runs = _runs_near(corpus, near, probabilities, SUSPICIOUS_ODDS)
-    return [query for query, rival, run, labels, _ in runs if rival not in labels[run:]]
+def suspected(corpus: Corpus, kernel: Kernel, near: Neighbours, probabilities: Array) -> list[int]:
+    """The queries near a run of a rival, whose cases lie among the leader's."""
+    changes = _changes(corpus, near, probabilities)
+    around = cache(partial(_around, kernel))
+    return [query for query, _, change in changes if _contests(around, near.rows[query], change)]
 
 
 def follow(corpus: Corpus, kernel: Kernel, near: Neighbours, probabilities: Array) -> None:
     """Move the probability of each superseded protocol to the one that took its place."""
-    leaders, moved = probabilities.argmax(1), set()
-    for query, rival, run, labels, places in _runs_near(corpus, near, probabilities, ODDS):
-        change = Change.of(labels == rival, places, run)
-        if query not in moved and _supersedes(kernel, *near.of(query), change):
+    leaders, moved, around = probabilities.argmax(1), set(), cache(partial(_around, kernel))
+    for query, rival, change in _changes(corpus, near, probabilities):
+        rows, similarity = near.of(query)
+        if query in moved or not _contests(around, rows, change):
+            continue
+        witnesses = rows[change.witnesses]
+        if similarity[change.witnesses].mean() >= _reach(kernel, around, witnesses):
             moved.add(query)
             amount = probabilities[query, leaders[query]] * change.strength
             probabilities[query, [leaders[query], rival]] += [-amount, amount]
+
+
+def _changes(
+    corpus: Corpus, near: Neighbours, probabilities: Array
+) -> list[tuple[int, int, Change]]:
+    """A query, a rival of its leader, and that rival's run."""
+    runs = _runs(near.rows, probabilities.argmax(1), *corpus.timeline, *corpus.sampling)
+    return [
+        (query, rival, Change.of(labels == rival, places, run))
+        for query, rival, run, labels, places in runs[1:]
+    ]
+
+
+def _around(kernel: Kernel, row: int) -> tuple[list[int], float]:
+    """A row's neighbours, and the similarity of the nearest."""
+    near = kernel.neighbours(np.array([row]))
+    return near.rows[0].tolist(), float(near.similarity[0, 0])
+
+
+def _contests(around: Around, rows: Array, change: Change) -> bool:
+    """A burst of one protocol may just be a new kind of order next door.
+
+    It replaces another only if its cases lie among the older ones.
+    """
+    witnesses, stale = rows[change.witnesses].tolist(), set(rows[change.stale].tolist())
+    if len(witnesses) < SHORTEST_RUN and not stale.issuperset(witnesses):
+        return False
+    look = 1 + int(2 * change.returning)
+    contested = sum(not stale.isdisjoint([row, *around(row)[0][:look]]) for row in witnesses)
+    return contested >= CONTESTED * len(witnesses)
+
+
+def _reach(kernel: Kernel, around: Around, witnesses: Array) -> float:
+    """How like a run's cases a query must be, for the change to apply to it."""
+    reach = np.mean([around(row)[1] for row in witnesses.tolist()]) - 0.05
+    if len(witnesses) > 1:
+        among = kernel.likeness(witnesses, witnesses)[~np.eye(len(witnesses), dtype=bool)]
+        reach = min(reach, among.mean() - max(SPREADS * among.std(), 0.05))
+    return float(reach)
 
 
 @compiled
@@ -68,7 +122,6 @@ def _runs(
     rows: Array,
     shares: Array,
     lots: Array,
-    odds: int,
 ) -> list[Run]:
     """Each query's rivals that show a run. The first entry only tells the compiler their type."""
     place_of = np.full(len(lots) + 1, NEIGHBOURHOOD)
@@ -97,16 +150,14 @@ def _runs(
                 )
                 is_drawn = lots[rows[items[at]]] < rate
                 length += ((label == leaders[query]) | (label == rival)) & is_drawn
-            new, run, length = _widest_run(pair[0], pair[1], pair[2], length, odds)
+            new, run, length = _widest_run(pair[0], pair[1], pair[2], length)
             if new == rival:
                 found.append((query, rival, run, pair[1][:length], pair[2][:length]))
     return found
 
 
 @compiled
-def _widest_run(
-    times: Array, labels: Array, places: Array, length: int, odds: int
-) -> tuple[int, int, int]:
+def _widest_run(times: Array, labels: Array, places: Array, length: int) -> tuple[int, int, int]:
     """Narrows the series in place. Returns the new label or -1, its run and the series' length."""
     for reach in SIZES:
         before, length = length, 0
@@ -115,7 +166,7 @@ def _widest_run(
             length += places[at] < reach
         new = newcomer(labels[:length])
         if new >= 0 and (length < before or reach == SIZES[0]):
-            run = run_length(times[:length], labels[:length] == new, odds)
+            run = run_length(times[:length], labels[:length] == new, ODDS)
             if run:
                 return new, run, length
     return -1, 0, 0
@@ -139,24 +190,3 @@ def _rivals(labels: Array, items: Array, places: Array, leader: int, width: int)
             is_rival[labels[item]] = False
             rivals.append(labels[item])
     return rivals
-
-
-def _supersedes(kernel: Kernel, rows: Array, similarity: Array, change: Change) -> bool:
-    """A burst of one protocol may just be a new kind of order next door.
-
-    It replaces another only if its cases lie among the older ones, and the query does too.
-    """
-    places = np.array(list(dict.fromkeys(change.fresh.tolist()))[:WITNESSES])
-    witnesses, stale = rows[places], rows[change.stale]
-    relabelled = np.isin(witnesses, stale)
-    if len(witnesses) < SHORTEST_RUN and not relabelled.all():
-        return False
-    around, look = kernel.neighbours(witnesses), 1 + int(2 * change.returning)
-    contested = relabelled | np.isin(around.rows[:, :look], stale).any(1)
-    if contested.mean() < CONTESTED:
-        return False
-    reach = around.similarity[:, 0].mean() - 0.05
-    if len(witnesses) > 1:
-        among = kernel.likeness(witnesses, witnesses)[~np.eye(len(witnesses), dtype=bool)]
-        reach = min(reach, among.mean() - max(SPREADS * among.std(), 0.05))
-    return bool(similarity[places].mean() >= reach)

@@ -1,7 +1,7 @@
 """A history under one set of parameters, ready to score cases."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,13 +10,14 @@ import numpy as np
 from protocall.domain.catalogue import modalities
 from protocall.domain.orders import Case
 from protocall.domain.suggestions import CANDIDATES, CITATIONS
+from protocall.indexing import practice
 from protocall.indexing.aggregators.base import Evidence
 from protocall.indexing.aggregators.kernel import Kernel
 from protocall.indexing.corpus import Corpus
 from protocall.indexing.embeddings import Embeddings
 from protocall.indexing.parameters import Parameters
 from protocall.indexing.sketch_index import Found
-from protocall.indexing.stage import Stage, margins
+from protocall.indexing.stage import Stage
 from protocall.models.encoder import Array
 from protocall.models.threads import side_by_side
 
@@ -54,6 +55,7 @@ class Scorer:
     def catch_up(self) -> None:
         if self.corpus.history.changed:
             before, change = self.corpus.known, self.corpus.catch_up()
+            vars(self).pop("_challenged", None)
             for stage in self.stages:
                 stage.aggregator.update(change)
             if not np.array_equal(before, self.corpus.known):
@@ -73,7 +75,7 @@ class Scorer:
 
     def citing(self, case: Case, protocol: str) -> Found:
         """The case's nearest in the first stage, with the nearest that has this protocol."""
-        _, _, evidence = self.stages[0].answer([case], self.corpus.known[None], False, False)
+        evidence = self.stages[0].answer([case], self.corpus.known[None], False, False).evidence
         return self._nearest(evidence, np.array([self.corpus.columns[protocol]]))[0]
 
     def usable(self, modality: str) -> set[str]:
@@ -103,15 +105,21 @@ class Scorer:
         self, stage: Stage, cases: Sequence[Case], allowed: Array, as_new: bool, places: list[int]
     ) -> dict[int, Scored]:
         usable, is_last = allowed[places], stage is self.stages[-1]
-        probabilities, familiar, evidence = stage.answer(
+        probabilities, familiar, stands, evidence = stage.answer(
             [cases[p] for p in places], usable, as_new, is_last
         )
-        stands = familiar & (margins(probabilities) >= stage.fitted.sure)
-        stands |= is_last
+        if self.corpus.history.newest and not (is_last or as_new):
+            stands &= ~self._challenged[probabilities.argmax(1)]
         # A retired protocol's probability is dropped, not shared out: the runner-up gains nothing.
         probabilities *= usable if as_new else usable & self._offered
         answers = zip(places, self._scored(probabilities, familiar, evidence), strict=True)
         return dict(compress(answers, stands.tolist()))
+
+    @cached_property
+    def _challenged(self) -> Array:
+        kernel = self.stages[-1].aggregator
+        assert isinstance(kernel, Kernel)  # No other method has a cascade.
+        return practice.challenged(self.corpus, kernel)
 
     def _scored(self, probabilities: Array, familiar: Array, evidence: Evidence) -> list[Scored]:
         # Names break ties. Rounding first keeps the last bits of a sum from doing so.

@@ -1,6 +1,7 @@
 """One stage of the cascade: an aggregator over some views, and what turns it into probabilities."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +14,22 @@ from protocall.indexing.parameters import StageParameters
 from protocall.models.encoder import Array
 
 
+class Answers(NamedTuple):
+    probabilities: Array
+    familiar: Array
+    stands: Array
+    """Those that need no later stage."""
+    evidence: Evidence
+
+
 @dataclass(frozen=True)
 class Stage:
     corpus: Corpus
     aggregator: Aggregator
     fitted: StageParameters
 
-    def answer(
-        self, cases: list[Case], allowed: Array, as_new: bool, is_last: bool
-    ) -> tuple[Array, Array, Evidence]:
-        """Probabilities, and which cases are familiar. `as_new` ignores their own precedents."""
+    def answer(self, cases: list[Case], allowed: Array, as_new: bool, is_last: bool) -> Answers:
+        """`as_new` ignores the cases' own precedents."""
         corpus, aggregator = self.corpus, self.aggregator
         kernel = aggregator if isinstance(aggregator, Kernel) else None
         query = corpus.query(cases, held_out=as_new or kernel is not None)
@@ -42,12 +49,13 @@ class Stage:
                     near.put_first(place, row)
                 else:
                     evidence.archived[place] = [(case, 1.0), *evidence.archived[place]]
+        stands = is_last | (familiar & (margins(probabilities) >= self.fitted.sure))
         if kernel and not as_new and corpus.history.newest:
-            if not is_last:
-                # Wording alone is too poor a guide to how far a change reaches.
-                familiar[practice.suspected(corpus, near, probabilities)] = False
-            practice.follow(corpus, kernel, near, probabilities)
-        return probabilities, familiar, evidence
+            if is_last:
+                practice.follow(corpus, kernel, near, probabilities)
+            else:  # Wording alone is too poor a guide to how far a change reaches.
+                stands[practice.suspected(corpus, kernel, near, probabilities)] = False
+        return Answers(probabilities, familiar, stands, evidence)
 
 
 def margins(probabilities: Array) -> Array:

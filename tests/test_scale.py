@@ -43,6 +43,20 @@ def test_strange_text_gets_every_view_before_it_is_abstained_on(cascading, monke
     assert "two tickets to the opera" in encoded
 
 
+def test_every_order_of_a_protocol_that_is_being_replaced_gets_every_view(cascading, monkeypatch):
+    classifier = cascading.fork()
+    classifier.adopt(cascading.parameters)
+    old, _ = Counter(each.protocol for each in HISTORY).most_common(1)[0]
+    kind = [each for each in HISTORY if each.protocol == old]
+    classifier.learn(each.model_copy(update={"protocol": "new"}) for each in kind[-3:])
+    asked = [each.model_copy(update={"reason": f"{each.reason}, again"}) for each in kind[:-3]]
+    classifier.suggest([])
+    encode, encoded = NeuralEncoder.encode, []
+    monkeypatch.setattr(NeuralEncoder, "encode", lambda *a: encoded.extend(a[1]) or encode(*a))
+    classifier.suggest(asked)
+    assert {each.case.reason for each in asked} <= set(encoded)
+
+
 def test_a_cascade_answers_alike_in_any_batch(cascading):
     assert cascading.suggest(ASKED) == [cascading.suggest([each])[0] for each in ASKED]
 

@@ -85,6 +85,11 @@ class Kernel:
         query = Query(rows)
         return Neighbours.among(self._corpus, self._weighted(query), self._seeing(query), rows)
 
+    def expected(self, rows: Array) -> Array:
+        """The column that the rest of the history would give each row."""
+        assert self._solution is not None
+        return np.asarray(self._solution.held_out(rows).argmax(1))
+
     def suspects(self, rows: Array) -> Array:
         """Those rows whose labels the rest of the history supports least come first."""
         assert self._solution is not None
