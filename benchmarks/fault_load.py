@@ -118,21 +118,20 @@ class Listener:
         self.revisions: dict[str, dict[int, set[bytes]]] = defaultdict(lambda: defaultdict(set))
         self.rejects: list[dict] = []
         self.repeats = 0
-        self.since, self.resumed = 0.0, dict[int, float]()
-        """When each partition first had a suggestion that was made after `since`."""
 
     async def listen(self) -> None:
         names = [self._cluster.name(topic) for topic in (Topic.SUGGESTIONS, Topic.REJECTS)]
         async with AIOKafkaConsumer(
-            *names, bootstrap_servers=self._cluster.settings.kafka, auto_offset_reset="earliest"
+            *names,
+            bootstrap_servers=self._cluster.settings.kafka,
+            auto_offset_reset="earliest",
+            metadata_max_age_ms=3000,
         ) as consumer:
             async for record in consumer:
                 value = orjson.loads(record.value)
                 if record.topic == names[1]:
                     self.rejects.append(value)
                     continue
-                if record.timestamp / 1000 > self.since:
-                    self.resumed.setdefault(record.partition, time.time())
                 known = self.revisions[value["order_id"]][value["revision"]]
                 self.repeats += record.value in known
                 known.add(record.value)

@@ -48,12 +48,7 @@ def train_chain(site: Breakable) -> Promoted:
     model = transformers.BertModel(transformers.BertConfig(**tiny, intermediate_size=64))
     for each in (model, transformers.AutoTokenizer.from_pretrained(TOKENIZER)):
         each.save_pretrained(site.folder / "tiny")
-    site.chosen["training"] = {
-        "epochs": 1,
-        "learners": 1,
-        "backbones": ["tiny"],
-        "escalated_share": 0.05,
-    }
+    site.chosen["training"] = {"epochs": 1, "learners": 1, "backbones": ["tiny"]}
     site.run("train", "--history", "history.csv", "--out", "trained")
     folder = site.folder / "trained"
     return Promoted(folder=str(folder), offer=read_manifest(folder).offer)
@@ -63,7 +58,6 @@ class Run:
     def __init__(self, site: Breakable, cluster: Cluster, http: httpx.AsyncClient) -> None:
         self.site, self.cluster, self.http, self.heard = site, cluster, http, Listener(cluster)
         self.resumed: dict[str, list[float]] = defaultdict(list)
-        self.caught_up: list[float] = []
         self._numbers = count()
 
     async def ask_every_partition(
@@ -96,18 +90,13 @@ class Run:
                     return
                 await asyncio.sleep(dice.uniform(1, 4))
                 await FAULTS[name](self.site, dice)
-                self.heard.since = start = time.time()
-                self.heard.resumed = {}
-                # These wait behind any backlog, so their answers show that it has been cleared.
+                start = time.monotonic()
+                # New orders wait behind any backlog, so their answers show that it has cleared.
                 probing = asyncio.create_task(self.ask_every_partition([{"reason": "headache"}]))
-                while not await self._gateway_answers() and time.time() < start + 180:
+                while not await self._gateway_answers() and time.monotonic() < start + 180:
                     await asyncio.sleep(0.2)
-                gateway = time.time()
                 await probing
-                partitions = range(self.site.settings.partitions)
-                moments = [gateway, *(self.heard.resumed.get(p, time.time()) for p in partitions)]
-                self.resumed[name].append(max(moments) - start)
-                self.caught_up.append(time.time() - start)
+                self.resumed[name].append(time.monotonic() - start)
                 print(f"{name}: resumed in {self.resumed[name][-1]:.1f} s", file=sys.stderr)
 
     async def _gateway_answers(self) -> bool:
@@ -206,7 +195,6 @@ async def fault_run(site: Breakable, arguments: Namespace, chain: Promoted | Non
         "by_the_chain": sum(each["source"] == "chain" for each in revisions),
         "repeated": run.heard.repeats,
         "slowest_resumption": worst,
-        "slowest_catching_up": round(max(run.caught_up), 1),
         "problems": len(problems),
     }
     print(json.dumps(figures))

@@ -61,6 +61,9 @@ class BatchAgents:
             broker_heartbeat_interval=1,
             broker_max_poll_records=BATCH,
             consumer_auto_offset_reset="earliest",
+            # A leader elected just after a broker's restart may know of no topic, and so assign
+            # nothing. Only its next look at the metadata mends that, by default 5 minutes later.
+            consumer_metadata_max_age_ms=3000,
         )
         self._app.on_partitions_revoked.connect(self._revoke)
         self._on_revoked = on_revoked

@@ -10,14 +10,13 @@ from typing import TypeVar, cast
 from faust.types import Message
 
 from protocall.domain.holds import Holds
-from protocall.domain.orders import Case, Order
-from protocall.domain.suggestions import Suggestion
+from protocall.domain.orders import Case
 from protocall.indexing.classifier import Classifier
-from protocall.indexing.escalating import escalation
 from protocall.streams import metrics
 from protocall.streams.audit import AuditRecord
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.events import Event
+from protocall.streams.forecast import Forecast
 from protocall.streams.lifecycle.steps import advance
 from protocall.streams.lifecycle.transition import Surroundings
 from protocall.streams.order_state import OrderState, Step
@@ -120,43 +119,13 @@ class Owner:
     def _surroundings(
         self, events: list[Event], states: dict[str, OrderState], classifier: Classifier
     ) -> Surroundings:
-        """Ask the classifier, in one batch, for the answers that the events are likely to need."""
         published = self._replica.published
         offer = published.promotions.live.offer if published.promotions.live else None
-        asked, judged, verdicts = [], [], []
-        for event in events:
-            standing = states[event.order_id].order
-            if event.order and event.order.action in ("new", "update"):
-                asked.append(event.order.following(standing) if standing else event.order)
-            if event.request in ("suggest", "reconsider", "unquote") and standing:
-                asked.append(standing)
-            if event.verdict and standing and offer and event.verdict.chain == offer.version:
-                judged.append(standing)
-                verdicts.append(event.verdict)
-        suggested = classifier.suggest(asked) if asked else []
-        answers = {o.order_id: (o, each) for o, each in zip(asked, suggested, strict=True)}
-
-        def suggest(order: Order) -> Suggestion:
-            known, answer = answers.get(order.order_id, (None, None))
-            return (
-                answer
-                if answer and (known is order or known == order)
-                else classifier.suggest([order])[0]
-            )
-
-        revised = dict(
-            zip(
-                map(id, verdicts),
-                classifier.revise(judged, verdicts) if judged else [],
-                strict=True,
-            )
-        )
+        forecast = Forecast(classifier, offer, events, states)
         return Surroundings(
-            suggest=suggest,
-            escalate=lambda order, suggestion: (
-                escalation(classifier, order, suggestion, offer) if offer else None
-            ),
-            revise=lambda verdict: revised.get(id(verdict)),
+            suggest=forecast.suggest,
+            escalate=forecast.escalate,
+            revise=forecast.revise,
             precedent=self._replica.learning.precedent,
             # A protocol can be confirmed as soon as it is listed, though its indices take a moment.
             holds=Holds(classifier.settings.holds, published.catalogue),

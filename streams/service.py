@@ -86,8 +86,9 @@ class Service(Parts):
             places = await self.cluster.places(self._agents.group, self._agents.assigned())
         self._progress.note(places, self._agents.retrying)
         for topic in self._agents.topics:
-            own = (end - done for part, (done, end) in places.items() if part.topic == topic)
+            own = [end - done for part, (done, end) in places.items() if part.topic == topic]
             metrics.LAG.labels(topic).set(sum(own))
+            metrics.OWNED.labels(topic).set(len(own))
         if stall := self.stall():
             raise ServiceError(f"Stopping, so as to be restarted: {stall}.")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 import redis
-from aiokafka.admin import NewTopic
+from aiokafka.admin import NewPartitions, NewTopic
 from clients import ehr_client, records
 from helpers import at, protocall, taught, write_table
 
@@ -251,3 +251,20 @@ def test_a_worker_outlasts_a_killed_broker_and_loses_nothing(live, services, tmp
             assert worker.poll() is None
             ehr.suggestion("3999", 2)
             assert ehr.ask("later", 1, reason="pain 3999")[0]["protocol"] == "learnt after"
+
+
+def test_a_partition_that_the_groups_leader_did_not_know_of_is_soon_read(live, ehr, services):
+    """As after a broker's restart, when the leader may know of none."""
+    services.start("worker")
+    topic, count = Topic.ORDERS.named(live.prefix), live.partitions
+
+    async def send_to_a_new_partition():
+        async with administer(live) as admin:
+            await admin.create_partitions({topic: NewPartitions(count + 1)})
+        while count not in await ehr.producer.partitions_for(topic):
+            await ehr.producer.client.force_metadata_update()
+        order = json.dumps({"order_id": "late", **ORDER}).encode()
+        await ehr.producer.send_and_wait(topic, order, partition=count)
+
+    ehr.run(send_to_a_new_partition())
+    assert ehr.suggestion("late")["revision"] == 1

@@ -6,6 +6,11 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations: { summary: "No worker is ready, so orders are waiting. Run `protocall status`." }
+      - alert: ProtocallUnread
+        expr: sum by (topic) (protocall_owned_partitions) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "No process is assigned {{ $labels.topic }}. Run `protocall status`." }
       - alert: ProtocallBehind
         expr: sum by (topic) (protocall_lag_messages) > 1000
         for: 15m
