@@ -44,6 +44,7 @@ def train_chain(site: Breakable) -> Promoted:
     """On a tiny untrained backbone: the run tests its agent, and not its answers."""
     import transformers
 
+    transformers.logging.disable_progress_bar()
     tiny = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     model = transformers.BertModel(transformers.BertConfig(**tiny, intermediate_size=64))
     for each in (model, transformers.AutoTokenizer.from_pretrained(TOKENIZER)):

@@ -36,8 +36,8 @@ class Promoted(Record):
 class Promotions(Stored):
     """The last is live. A rollback drops it."""
 
-    chains: list[Promoted] = []  # noqa: RUF012
-    rolled_back: list[Promoted] = []  # noqa: RUF012
+    chains: list[Promoted] = []
+    rolled_back: list[Promoted] = []
 
     @property
     def live(self) -> Promoted | None:
@@ -49,7 +49,7 @@ class Escalation(Stored):
     revision: int = 1
     case: Case
     candidates: list[Candidate]
-    corrections: list[str] = []  # noqa: RUF012
+    corrections: list[str] = []
     """Marks of precedents with this very text, and of corrections behind the first candidate."""
 
 

@@ -14,4 +14,4 @@ class Doubt(Record):
 class Doubts(Stored):
     """The likeliest mistake comes first."""
 
-    doubts: list[Doubt] = []  # noqa: RUF012
+    doubts: list[Doubt] = []

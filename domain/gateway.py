@@ -38,7 +38,7 @@ class OidcSettings(Options):
     scope: str = "openid profile"
     name_claim: str = "preferred_username"
     roles_claim: str = "roles"
-    roles: dict[str, Role] = {}  # noqa: RUF012
+    roles: dict[str, Role] = {}
     """From a value of the claim to its role. Without it, the values must be the roles."""
 
     @model_validator(mode="after")

@@ -23,7 +23,7 @@ class HoldSettings(Options):
     min_egfr: PositiveFloat = 45
     egfr_days: PositiveInt = 90
     adult_age: PositiveFloat = 18
-    disabled: list[HoldRule] = []  # noqa: RUF012
+    disabled: list[HoldRule] = []
 
 
 class RetentionSettings(Options):
@@ -57,7 +57,7 @@ class ModelSettings(Options):
 
     method: Method = "kernel"
     preset: Preset = "default"
-    views: list[View] = []  # noqa: RUF012
+    views: list[View] = []
     window: PositiveInt | None = None
     exact_limit: Annotated[int, Field(ge=0)] = 12_000
     cascade: bool = True

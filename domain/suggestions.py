@@ -48,10 +48,10 @@ class Suggestion(Record):
     status: Status
     protocol: str | None = None
     confidence: float = 0.0
-    candidates: list[Candidate] = []  # noqa: RUF012
-    precedents: list[Citation] = []  # noqa: RUF012
-    holds: list[Hold] = []  # noqa: RUF012
-    learners: list[LearnerAnswer] = []  # noqa: RUF012
+    candidates: list[Candidate] = []
+    precedents: list[Citation] = []
+    holds: list[Hold] = []
+    learners: list[LearnerAnswer] = []
     source: str = RETRIEVAL
     model: str = ""
     audited: SkipJsonSchema[bool] = Field(False, exclude=True, repr=False)

@@ -29,7 +29,7 @@ _PAPER = {
 class TrainingSettings(Options):
     preset: Literal["default", "paper"] = "default"
     learners: Annotated[int, Field(ge=1, le=32)] = 3
-    backbones: Annotated[list[str], Field(min_length=1)] = ["intfloat/e5-small-v2"]  # noqa: RUF012
+    backbones: Annotated[list[str], Field(min_length=1)] = ["intfloat/e5-small-v2"]
     four_bit: bool | None = None
 
     rule: Literal["repaired", "paper"] = "repaired"

@@ -88,10 +88,8 @@ def assignment_message(assignment: Assignment, settings: GatewaySettings) -> tup
             if assignment.status == "auto"
             else "Protocol confirmed"
         )
-    procedure, accession = (
-        (origin.code, order.procedure, origin.system),
-        references.get("accession", ""),
-    )
+    procedure = origin.code, order.procedure, origin.system
+    accession = references.get("accession", "")
     request: dict[int, Value] = {
         1: "1",
         2: origin.placer,

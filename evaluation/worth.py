@@ -45,10 +45,8 @@ def appraise(classifier: Classifier, history: Sequence[LabelledOrder]) -> tuple[
         return float(Scores(held_out(variant, MOST_ROWS)).right.mean())
 
     def cost(view: View) -> float:
-        encoder, cases = (
-            load_encoder(view, classifier.settings.device, classifier.settings.quantise),
-            [row.case for row in rows[:TIMED_ROWS]],
-        )
+        encoder = load_encoder(view, classifier.settings.device, classifier.settings.quantise)
+        cases = [row.case for row in rows[:TIMED_ROWS]]
         start = time.perf_counter()
         encoder.encode(sorted(set(view.render(cases)) - {""}))
         return 1000 * (time.perf_counter() - start) / len(cases)

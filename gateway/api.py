@@ -84,10 +84,8 @@ async def _accept(
             results[place] = 422, {"status": "rejected", "cause": str(error)}
     receipts = await door.send(list(usable.values()))
     results |= zip(usable, map(_result, receipts, await door.handled(receipts, wait)), strict=True)
-    codes, bodies = (
-        {code for code, _ in results.values()},
-        [results[place][1] for place in sorted(results)],
-    )
+    codes = {code for code, _ in results.values()}
+    bodies = [results[place][1] for place in sorted(results)]
     status = 207 if 422 in codes and len(codes) > 1 else max(codes, default=202)
     return Response(
         orjson.dumps(bodies if items is given else bodies[0]), status, media_type="application/json"

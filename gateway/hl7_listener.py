@@ -39,10 +39,8 @@ class Hl7Listener:
             if header.part(9).upper() == "ACK":
                 return []
             received = read_message(Message(content), self._settings.hl7)
-            orders, confirmations = (
-                list(map(outgoing, received.orders)),
-                list(map(outgoing, received.confirmations)),
-            )
+            orders = list(map(outgoing, received.orders))
+            confirmations = list(map(outgoing, received.confirmations))
             for messages in (orders, confirmations):
                 await self._door.send(messages)
         except (InputError, ServiceError) as error:

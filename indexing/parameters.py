@@ -66,7 +66,7 @@ class Parameters(Stored):
     core: Core | None = None
     stages: list[StageParameters]
     """All views or, before that, the cheap ones alone."""
-    outcomes: list[Outcome] = []  # noqa: RUF012
+    outcomes: list[Outcome] = []
     """Held-out answers for precedents with no record of what their reviewer was shown."""
 
     @property

@@ -143,11 +143,8 @@ def _runs(
             length, rate = 0, min(shares[rival], shares[leaders[query]])
             for at in range(count):
                 label = labels[items[at]]
-                pair[0][length], pair[1][length], pair[2][length] = (
-                    times[items[at]],
-                    label,
-                    places[at],
-                )
+                pair[0][length] = times[items[at]]
+                pair[1][length], pair[2][length] = label, places[at]
                 is_drawn = lots[rows[items[at]]] < rate
                 length += ((label == leaders[query]) | (label == rival)) & is_drawn
             new, run, length = _widest_run(pair[0], pair[1], pair[2], length)

@@ -22,7 +22,7 @@ VECTORS = "vectors/"
 
 
 class Manifest(Stored):
-    settings: dict[str, Any] = {}  # noqa: RUF012
+    settings: dict[str, Any] = {}
     catalogue: Catalogue = Catalogue()
 
 

@@ -25,7 +25,7 @@ class Link(Record):
     checksum: str = ""
     error: float = 0
     alpha: float = 0
-    coefficients: list[float] = []  # noqa: RUF012
+    coefficients: list[float] = []
     """For the decision of the chain that ends at this link."""
 
     @property

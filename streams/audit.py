@@ -18,7 +18,7 @@ class AuditRecord(Stored):
     at: Moment
     event: Event
     outcome: str
-    suggestions: list[Suggestion] = []  # noqa: RUF012
+    suggestions: list[Suggestion] = []
     exception: bool = False
     told_ris: bool = False
     cause: str = ""

@@ -75,10 +75,8 @@ async def last_copies(cluster: Cluster) -> dict[Topic, datetime | None]:
 
 async def _handled(cluster: Cluster) -> None:
     """Return once the workers have committed every event that there is now."""
-    partitions, group = (
-        cluster.partitions(Topic.EVENTS),
-        Group.WORKERS.named(cluster.settings.prefix),
-    )
+    partitions = cluster.partitions(Topic.EVENTS)
+    group = Group.WORKERS.named(cluster.settings.prefix)
     ends, least, since = await cluster.ends(partitions), float("inf"), time.monotonic()
     while True:
         places = await cluster.places(group, partitions)

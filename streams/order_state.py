@@ -24,7 +24,7 @@ class Step(Stored):
     at: Moment
     event: Event
     outcome: str = ""
-    suggestions: list[Suggestion] = []  # noqa: RUF012
+    suggestions: list[Suggestion] = []
     precedent: Precedent | None = None
     escalation: Escalation | None = None
     assignment: Assignment | None = None
@@ -38,7 +38,7 @@ class OrderState(Stored):
     order_id: str
     order: Order | None = None
     suggestion: Suggestion | None = None
-    shown: dict[int, Shown | None] = {}  # noqa: RUF012
+    shown: dict[int, Shown | None] = {}
     """The first candidate of each revision since the order last changed."""
     opened_at: Moment | None = None
     changed_at: Moment | None = None
@@ -52,7 +52,7 @@ class OrderState(Stored):
     """Whether a message with the action `new` has come."""
     confirmed: Event | None = None
     """The standing confirmation or retraction."""
-    assigned: list[str] = []  # noqa: RUF012
+    assigned: list[str] = []
     """Every protocol that a RIS may have had from us."""
     told: int = 0
     """The revision of the latest assignment."""
@@ -61,13 +61,13 @@ class OrderState(Stored):
 
     offset: int = -1
     """The last event applied. An earlier one is a replay."""
-    sources: dict[str, int] = {}  # noqa: RUF012
+    sources: dict[str, int] = {}
     """The last offset seen from each public partition. An earlier one is intake's replay."""
-    seen: list[str] = []  # noqa: RUF012
+    seen: list[str] = []
     """Digests of messages that a client may send twice."""
-    causes: dict[str, str] = {}  # noqa: RUF012
+    causes: dict[str, str] = {}
     """Why its latest rejects were rejected, by their source."""
-    outbox: list[Step] = []  # noqa: RUF012
+    outbox: list[Step] = []
     """The last batch's steps, to publish again if that batch is replayed."""
 
     @property

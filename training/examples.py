@@ -17,7 +17,7 @@ FEWEST_ROWS = 50
 class Example(Record):
     case: Case
     label: str
-    retrieval: list[Candidate] = []  # noqa: RUF012
+    retrieval: list[Candidate] = []
     """What retrieval answers without any precedent of this case."""
 
 
@@ -40,7 +40,7 @@ def refuse_too_little(cases: Sequence[Case], labels: Sequence[str], share: float
 
 class Examples(Stored):
     rows: list[Example]
-    marks: list[str] = []  # noqa: RUF012
+    marks: list[str] = []
 
     @cached_property
     def labels(self) -> list[str]:

@@ -20,7 +20,7 @@ class Round(Stored):
     """Its answers for the training rows. None where no later learner needs them."""
     held_out_logs: Packed
     generated: int = 0
-    curve: list[tuple[float, float]] = []  # noqa: RUF012
+    curve: list[tuple[float, float]] = []
     seconds: float = 0
 
 

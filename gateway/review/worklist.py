@@ -33,7 +33,7 @@ class Asking(Record):
     status: Literal["", "review", "abstain"] = ""
     held: bool | None = None
     limit: Annotated[int, Field(ge=1, le=MOST_ROWS)] = 50
-    shown: Annotated[list[Name], Field(max_length=2 * MOST_ROWS)] = []  # noqa: RUF012
+    shown: Annotated[list[Name], Field(max_length=2 * MOST_ROWS)] = []
     """Orders on the screen. Whatever has become of them is sent too."""
     after: int | None = None
     """Wait for a version other than this."""

@@ -17,7 +17,7 @@ from protocall.models.encoder import Array
 class Tuning(Record):
     """What an aggregator fitted."""
 
-    weights: dict[str, float] = {}  # noqa: RUF012
+    weights: dict[str, float] = {}
     ridge: float | None = None
     joint: Transform | None = None
     centroids: Packed = None
