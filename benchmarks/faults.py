@@ -31,7 +31,7 @@ TOKENIZER = "sentence-transformers/all-MiniLM-L6-v2"
 
 def options(parser: ArgumentParser) -> None:
     parser.add_argument("--events", type=int, default=100_000)
-    parser.add_argument("--rate", type=float, default=350, help="events a second")
+    parser.add_argument("--rate", type=float, default=250, help="events a second")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=list(FAULTS))
     parser.add_argument("--resume-within", type=float, default=30, help="seconds")

@@ -27,6 +27,10 @@ class ServiceError(ProtocallError):
     """Kafka or Redis cannot be started or reached, or is set up unsafely."""
 
 
+class UnreachableError(ServiceError):
+    """Kafka or Redis does not answer, which may pass."""
+
+
 def causes(error: ValidationError) -> str:
     """Name each bad field and what is wrong with it, leaving out its value."""
     found = []

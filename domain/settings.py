@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic_settings
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 
 from protocall.domain.errors import SettingsError, causes
 from protocall.domain.gateway import GatewaySettings, Hl7Settings, OidcSettings, Port
@@ -113,6 +121,7 @@ class Settings(ClassifierSettings):
     monitor_port: Port | None = None
     retention: RetentionSettings = RetentionSettings()
     oidc: OidcSettings | None = None
+    start_wait_seconds: NonNegativeFloat = 60
     confirmation_wait_seconds: PositiveFloat = 24 * 3600
 
     @property

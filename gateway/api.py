@@ -12,7 +12,7 @@ from protocall.domain.suggestions import Suggestion
 from protocall.gateway.access import User, allowing
 from protocall.gateway.door import Door, Receipt, outgoing
 from protocall.gateway.requests import TheDoor, Wait, body, standing
-from protocall.streams.order_state import OrderState
+from protocall.streams.order_state import Standing
 
 router = APIRouter(prefix="/api")
 Integration = Annotated[User, Depends(allowing("integration"))]
@@ -101,7 +101,7 @@ def _signed(message: Order | Confirmation, user: User) -> Order | Confirmation:
     return message.model_copy(update={"reviewer": user.name})
 
 
-def _result(receipt: Receipt, state: OrderState | None) -> Result:
+def _result(receipt: Receipt, state: Standing | None) -> Result:
     if state and (cause := state.cause_of_reject(receipt.source)):
         return 422, {"order_id": receipt.order_id, "status": "rejected", "cause": cause}
     if state and state.suggestion:

@@ -12,7 +12,7 @@ from protocall.domain.records import refuse_too_large
 from protocall.streams.batches import PASSING_FAULTS
 from protocall.streams.cluster import Cluster, Outgoing
 from protocall.streams.events import Source
-from protocall.streams.order_state import OrderState
+from protocall.streams.order_state import Standing
 from protocall.streams.state_store import StateStore
 from protocall.streams.topics import Topic
 
@@ -68,14 +68,14 @@ class Door:
             results.append({"order_id": receipt.order_id, **outcome})
         return results
 
-    async def state(self, order_id: str) -> OrderState | None:
+    async def state(self, order_id: str) -> Standing | None:
         try:
             async with asyncio.timeout(KAFKA_SECONDS):
                 return await self._store.peek(order_id)
         except PASSING_FAULTS:
             raise ServiceError("Order state is not available. Ask again later.") from None
 
-    async def handled(self, receipts: Sequence[Receipt], seconds: float) -> list[OrderState | None]:
+    async def handled(self, receipts: Sequence[Receipt], seconds: float) -> list[Standing | None]:
         """Each order's state once its owner has handled that message, or None if time ran out."""
         deadline, states = time.monotonic() + seconds, []
         for order_id, source in receipts:

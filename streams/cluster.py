@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.structs import RecordMetadata
 
-from protocall.domain.errors import ServiceError, SettingsError
+from protocall.domain.errors import ServiceError, SettingsError, UnreachableError
 from protocall.domain.records import Record
 from protocall.domain.settings import Settings
 from protocall.streams import topics
@@ -144,7 +144,7 @@ async def administer(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
         await admin.start()
         yield admin
     except KafkaError as error:
-        raise ServiceError(
+        raise UnreachableError(
             f"Kafka at {settings.kafka} cannot be used: {error!r}. "
             "Check that it is running, and that kafka_security suits it."
         ) from None

@@ -32,7 +32,9 @@ class Step(Stored):
     suggest_again: bool = False
 
 
-class OrderState(Stored):
+class Standing(Stored):
+    """An order's state without its outbox, which is half of a record and only for its owner."""
+
     model_config = ConfigDict(frozen=False)
 
     order_id: str
@@ -67,8 +69,6 @@ class OrderState(Stored):
     """Digests of messages that a client may send twice."""
     causes: dict[str, str] = {}
     """Why its latest rejects were rejected, by their source."""
-    outbox: list[Step] = []
-    """The last batch's steps, to publish again if that batch is replayed."""
 
     @property
     def status(self) -> str | None:
@@ -105,3 +105,8 @@ class OrderState(Stored):
 
     def cause_of_reject(self, source: Source) -> str:
         return self.causes.get(str(source), "")
+
+
+class OrderState(Standing):
+    outbox: list[Step] = []
+    """The last batch's steps, to publish again if that batch is replayed."""

@@ -3,7 +3,7 @@
 import redis
 import redis.asyncio
 
-from protocall.domain.errors import ServiceError, SettingsError
+from protocall.domain.errors import SettingsError, UnreachableError
 from protocall.domain.settings import Settings
 
 TIMEOUT_SECONDS = 5
@@ -19,7 +19,7 @@ def blocking_redis(settings: Settings) -> redis.Redis:
         # Not its message, which may quote a part of the password.
         raise SettingsError("PROTOCALL_REDIS is no URL. Percent-encode its password.") from None
     except redis.RedisError as error:
-        raise ServiceError(
+        raise UnreachableError(
             f"Redis at PROTOCALL_REDIS cannot be used ({error}). Check that it is running, and the "
             "URL's password and certificates."
         ) from None

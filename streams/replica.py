@@ -62,15 +62,16 @@ class Replica:
         standing = await self.call(lambda _: self.learning.take_overwritten())
         await self._cluster.publish(Outgoing(Topic.PRECEDENTS, e.order_id, e) for e in standing)
 
-    async def settle(self, fits: bool) -> None:
+    async def settle(self, fits: Callable[[], bool]) -> None:
         """Take up an import, the catalogue and the parameters and, with `fits`, any refit due.
 
         The work is done on a fork, in another thread, while the live classifier keeps answering.
+        `fits` is asked before each round, since the election can move during one.
         """
         async with self._switching:
-            while not self._is_current() or await self.call(partial(self._is_worn, fits)):
+            while not self._is_current() or await self.call(partial(self._is_worn, fits())):
                 with metrics.REBUILDING.track_inprogress():
-                    await self._switch(fits)
+                    await self._switch(fits())
 
     def _is_current(self) -> bool:
         if not self._in_force:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any, TypeVar
 
 from protocall.domain.errors import ServiceError
@@ -78,7 +78,8 @@ class Service(Parts):
         self._exits.push_async_callback(self._agents.stop)
         await self.watch(self._agents.start())
         self._every(1, self._agents.commit)
-        await self._check_progress()
+        with suppress(*PASSING_FAULTS):
+            await self._check_progress()
         self._every(3, self._check_progress)
 
     async def _check_progress(self) -> None:

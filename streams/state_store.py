@@ -21,7 +21,7 @@ from redis.asyncio import Redis
 
 from protocall.domain.orders import Case
 from protocall.streams.cluster import Cluster, Outgoing
-from protocall.streams.order_state import OrderState
+from protocall.streams.order_state import OrderState, Standing
 from protocall.streams.topics import Topic
 
 OFFSET = ""  # the field that no order id can be
@@ -113,7 +113,7 @@ class StateStore:
             reflect = await self.save(partition, list((await self.load(partition, void)).values()))
             await reflect()
 
-    async def peek(self, order_id: str) -> OrderState | None:
+    async def peek(self, order_id: str) -> Standing | None:
         """For anyone but the owner, who may be a moment ahead of this."""
         part = self._cluster.partition_of(Topic.STATE, order_id)
         reflected, value = await self._redis.hmget(
@@ -121,7 +121,7 @@ class StateStore:
         )
         if reflected is None and (await self._cluster.ends([part]))[part]:
             raise ConnectionError("Redis has lost this partition, and its owner will rebuild it")
-        return OrderState.read(value) if order_id and isinstance(value, bytes) else None
+        return Standing.read(value) if order_id and isinstance(value, bytes) else None
 
     async def overdue(self, partition: int, now: datetime) -> list[str]:
         """Orders with a confirmation that has waited too long, or that closed long enough ago.
@@ -155,9 +155,9 @@ class StateStore:
     def _read(self, record: ConsumerRecord) -> Entry:
         if is_void(record) or record.value is None:
             return record.key.decode(), b"void" if is_void(record) else b"", "", b""
-        return self._entry(OrderState.read(record.value), record.value)
+        return self._entry(Standing.read(record.value), record.value)
 
-    def _entry(self, state: OrderState, value: bytes) -> Entry:
+    def _entry(self, state: Standing, value: bytes) -> Entry:
         due = state.due(self._keep) if value else None
         case = orjson.dumps(tuple(state.order.case)) if state.order and state.is_open else b""
         return state.order_id, value, due.timestamp() if due else "", case

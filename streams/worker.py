@@ -43,11 +43,11 @@ class Worker(Service):
         self.keep(replica.follower.follow())
         # Caught up before joining the group, so it is given no order that it cannot answer well.
         await self.watch(replica.follower.catch_up())
-        await self.watch(replica.settle(fits=False))
+        await self.watch(replica.settle(fits=lambda: False))
         await self._join()
         self._every(1, self._sweep)
         self._every(0.2, replica.embed_backlog)
-        self._every(0.2, lambda: replica.settle(fits=self._is_elected and not stepped))
+        self._every(0.2, lambda: replica.settle(fits=lambda: self._is_elected and not stepped))
         if not stepped:
             reconsiderer = Reconsiderer(self.cluster, self.owner, replica)
             self._every(0.1, lambda: reconsiderer.run(self._owned()), rest=8)
@@ -71,7 +71,7 @@ class Worker(Service):
             await self.handled(Topic.EVENTS)
         await self.replica.follower.catch_up()
         await self.replica.call(lambda _: self.replica.learning.absorb())
-        await self.replica.settle(fits=True)
+        await self.replica.settle(fits=lambda: True)
 
     @property
     def _is_elected(self) -> bool:

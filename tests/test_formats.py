@@ -39,12 +39,16 @@ def holds(whole, part):
     return whole == part
 
 
+def leaves(kind):
+    return [leaf for each in kind.__subclasses__() for leaf in leaves(each)] or [kind]
+
+
 @pytest.mark.llm
 def test_every_stored_kind_has_a_sample_that_opens_with_nothing_lost(folder):
     for module in pkgutil.walk_packages(package.__path__, "protocall."):
         if not module.name.endswith("__main__"):
             import_module(module.name)
-    kinds = {f"{kind.__module__}.{kind.__name__}": kind for kind in Stored.__subclasses__()}
+    kinds = {f"{kind.__module__}.{kind.__name__}": kind for kind in leaves(Stored)}
     samples = lines(folder / "records.jsonl")
     assert {each["kind"] for each in samples} == kinds.keys()
     for each in samples:

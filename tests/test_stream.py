@@ -230,14 +230,24 @@ def test_missing_services_are_named(live, monkeypatch):
     assert "Set PROTOCALL_KAFKA" in protocall("worker", ok=False).stderr
 
 
-def test_a_worker_outlasts_a_killed_broker_and_loses_nothing(live, services, tmp_path, monkeypatch):
+@pytest.mark.parametrize("server", ["Kafka", "Redis"])
+def test_a_service_gives_up_on_a_server_that_never_answers(live, server, monkeypatch):
+    address = {"Kafka": "127.0.0.1:{}", "Redis": "redis://127.0.0.1:{}"}[server]
+    monkeypatch.setenv(f"PROTOCALL_{server.upper()}", address.format(*free_ports(1)))
+    monkeypatch.setenv("PROTOCALL_START_WAIT_SECONDS", "1")
+    *warnings, last = protocall("worker", ok=False).stderr.splitlines()
+    assert any("Trying again" in line for line in warnings)
+    assert last.startswith(f"protocall: {server} at")
+
+
+def test_a_worker_outlasts_a_late_broker_and_a_killed_one(live, services, tmp_path, monkeypatch):
     port, controller = free_ports(2)
     command = kafka.command(tmp_path / "kafka", port, controller)
     monkeypatch.setenv("PROTOCALL_KAFKA", f"127.0.0.1:{port}")
     with ExitStack() as exits:
+        worker = services.start("worker", ready="Trying again")
         broker = exits.enter_context(serve("Kafka", command, tmp_path / "first.log"))
         broker.wait_for(kafka.READY)
-        worker = services.start("worker")
         with ehr_client(Settings.load()) as ehr:
             ehr.send("orders", *({"order_id": str(n), "reason": f"pain {n}"} for n in range(4000)))
             ehr.until(lambda: ehr.suggestions)

@@ -6,9 +6,11 @@ import json
 import logging
 import secrets
 import signal
+import time
 from argparse import Namespace
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ import uvloop
 
 from protocall.commands.inputs import Inputs, note
 from protocall.deploy.stack import Stack, local_stack
+from protocall.domain.errors import UnreachableError
 from protocall.domain.files import replacing
 from protocall.domain.settings import Settings
 from protocall.gateway.server import running_gateway
@@ -32,25 +35,39 @@ Feed = Callable[[Worker], Coroutine[Any, Any, None]]
 
 def worker(arguments: Namespace) -> None:
     settings = Inputs(arguments).settings
-    _until_interrupted(_run(settings, running(settings)))
+    _until_interrupted(_run(settings, running))
 
 
 def chain(arguments: Namespace) -> None:
     with needing_llm("The chain agent"):
         import_module("protocall.models.chain")
     settings = Inputs(arguments).settings
-    _until_interrupted(_run(settings, running_chain(settings)))
+    _until_interrupted(_run(settings, running_chain))
 
 
 def gateway(arguments: Namespace) -> None:
     settings = Inputs(arguments).settings
-    _until_interrupted(_run(settings, running_gateway(settings, _token(settings))))
+    _until_interrupted(_run(settings, partial(running_gateway, token=_token(settings))))
 
 
-async def _run(settings: Settings, starting: AbstractAsyncContextManager[Parts]) -> None:
-    async with monitoring(settings) as monitor, starting as service:
-        monitor.service = service
-        await service.watch(asyncio.Event().wait())
+async def _run(
+    settings: Settings, start: Callable[[Settings], AbstractAsyncContextManager[Parts]]
+) -> None:
+    """Once started, a service waits out any outage. Before that, the address may just be wrong."""
+    deadline = 0.0
+    async with monitoring(settings) as monitor:
+        while True:
+            try:
+                async with start(settings) as service:
+                    monitor.service = service
+                    await service.watch(asyncio.Event().wait())
+            except UnreachableError as error:
+                deadline = deadline or time.monotonic() + settings.start_wait_seconds
+                if time.monotonic() >= deadline:
+                    raise
+                monitor.service = None
+                log.warning("%s Trying again.", error)
+                await asyncio.sleep(2)
 
 
 def up(arguments: Namespace) -> None:
@@ -134,4 +151,7 @@ def _until_interrupted(service: Coroutine[Any, Any, None]) -> None:
     # A batch makes many objects and few cycles. By default, collecting took a third of the time.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
-    uvloop.run(run())
+    try:
+        uvloop.run(run())
+    finally:
+        gc.unfreeze()  # Or native libraries report its objects as leaks at the exit.

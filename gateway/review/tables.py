@@ -9,7 +9,7 @@ from protocall.domain.catalogue import modalities
 from protocall.domain.precedents import Precedent
 from protocall.domain.records import fold
 from protocall.streams.audit import order_of
-from protocall.streams.order_state import OrderState
+from protocall.streams.order_state import Standing
 from protocall.streams.state_store import is_void
 from protocall.streams.topics import Topic
 
@@ -51,7 +51,7 @@ def _state(database: Connection, record: ConsumerRecord) -> None:
     order_id = record.key.decode()
     database.execute("DELETE FROM open WHERE id = ?", [order_id])
     database.execute("DELETE FROM orders WHERE id = ?", [order_id])
-    state = record.value and OrderState.read(record.value)
+    state = record.value and Standing.read(record.value)
     if not state or not (suggestion := state.suggestion):
         return
     order, outcome = state.order, state.outcome if state.status == "confirmed" else None
