@@ -39,23 +39,31 @@ class ModelFiles:
 
     def load(self, kind: Any, **options: Any) -> Any:
         """A class of transformers, from the cache if that holds it. No code of the model's runs."""
-        revision = None if self._folder else self.version()
-        options |= {"revision": revision, "trust_remote_code": False}
-        with suppress(OSError, ValueError):
-            return kind.from_pretrained(self.model, local_files_only=self._has_weights(), **options)
-        return kind.from_pretrained(self.model, **options)
-
-    def _has_weights(self) -> bool:
-        """They come last. Without its files, a tokenizer may load all the same, and be empty."""
-        files = self.path("config.json").parent.iterdir()
-        return any(each.suffix in (".safetensors", ".bin") for each in files)
+        snapshot = self.path("config.json").parent
+        # Weights come last. Without its files, a tokenizer may load all the same, and be empty.
+        if self._folder or any(e.suffix in (".safetensors", ".bin") for e in snapshot.iterdir()):
+            # As a folder: by name, transformers asks the hub for an adapter even when told not to.
+            with suppress(*() if self._folder else (OSError, ValueError)):
+                return kind.from_pretrained(str(snapshot), trust_remote_code=False, **options)
+        options["revision"] = self.version()
+        return kind.from_pretrained(self.model, trust_remote_code=False, **options)
 
     def settings(self, name: str) -> dict[str, Any]:
         """A JSON file that only some models have."""
         try:
             return dict(json.loads(self.path(name).read_bytes()))
-        except (FileNotFoundError, EntryNotFoundError):
-            return {}
+        except EntryNotFoundError as error:
+            answers = (getattr(each, "response", None) for each in (error, error.__cause__))
+            if not any(each and each.status_code == 404 for each in answers):
+                raise  # Unknown is not absent: a guess at the pooling would give other vectors.
+            # The hub's client caches an absence like this, but not behind every mirror.
+            snapshot = self.path("config.json").parent
+            absent = snapshot.parent.with_name(".no_exist") / snapshot.name / name
+            absent.parent.mkdir(parents=True, exist_ok=True)
+            absent.touch()
+        except FileNotFoundError:
+            pass
+        return {}
 
     def trained_pooling(self) -> Pooling | None:
         """The pooling that a sentence-transformers model was trained with."""

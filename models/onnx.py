@@ -24,7 +24,6 @@ class OnnxEncoder(NeuralEncoder):
         self._tokenizer = Tokenizer.from_file(str(files.path("tokenizer.json")))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # Batches side by side use cores better than threads within one batch do.
         options.intra_op_num_threads = CORES // THREADS

@@ -18,7 +18,7 @@ def local_site(answer):
             self.end_headers()
             self.wfile.write(content.encode())
 
-        do_GET = do_POST = respond
+        do_GET = do_HEAD = do_POST = respond
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -4,6 +4,8 @@ import asyncio
 import json
 import logging
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import httpx
@@ -171,7 +173,12 @@ def test_a_forgotten_order_leaves_no_trace(live, ehr, services, start, history, 
 
 
 @pytest.mark.parametrize(
-    "encoder", ["minilm", pytest.param("intfloat/e5-small-v2", marks=pytest.mark.llm)]
+    "encoder",
+    [
+        "minilm",
+        pytest.param("intfloat/e5-small-v2", marks=pytest.mark.llm),
+        pytest.param("distilbert/distilgpt2", marks=pytest.mark.llm),  # It has no pooling file.
+    ],
 )
 def test_once_the_models_are_fetched_no_host_is_asked(encoder, history, monkeypatch):
     monkeypatch.setenv("PROTOCALL_VIEWS", json.dumps([{"name": "v", "encoder": encoder}]))
@@ -181,6 +188,13 @@ def test_once_the_models_are_fetched_no_host_is_asked(encoder, history, monkeypa
         monkeypatch.setenv("HF_ENDPOINT", hub)
         assert len(protocall("suggest", "--history", table, table).stdout.splitlines()) == 20
     assert asked == []
+
+
+def test_onnx_runtime_keeps_no_id_of_the_machine_and_queues_no_report(tmp_path):
+    # A bare environment, since it also holds back wherever a variable says that this is CI.
+    code = "import protocall.models.onnx as m; m.onnxruntime.set_default_logger_severity(3)"
+    subprocess.run([sys.executable, "-c", code], env={"HOME": str(tmp_path)}, check=True)
+    assert list(tmp_path.rglob("*onnxruntime*")) == []
 
 
 @pytest.mark.llm

@@ -65,9 +65,14 @@ def endpoint_writer(url: str, model: str, key: SecretStr | None) -> Writer:
 def local_writer(model: str, device: Any) -> Writer:
     import transformers
 
-    with ModelFiles(model, None).loading():
+    files = ModelFiles(model, None)
+    with files.loading():
+        tokenizer = files.load(transformers.AutoTokenizer)
         generate: Any = transformers.pipeline(
-            "text-generation", model, device=device, trust_remote_code=False
+            "text-generation",
+            files.load(transformers.AutoModelForCausalLM, dtype="auto"),
+            tokenizer=tokenizer,
+            device=device,
         )
     generate.generation_config.update(max_new_tokens=NEW_TOKENS, max_length=None, do_sample=True)
 

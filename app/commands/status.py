@@ -56,7 +56,9 @@ def fetch(arguments: Namespace) -> None:
         from protocall.domain.views import View
         from protocall.models.loading import load_encoder
 
-        for name in settings.training.backbones:
+        training = settings.training
+        writer = None if training.augment_url else training.augment_model
+        for name in filter(None, [*training.backbones, writer]):
             encoder = load_encoder(View(name=name, encoder=name), settings.device)
             print(f"{name}: {encoder.identity}")
     if arguments.stack:
