@@ -27,6 +27,7 @@ from protocall.streams.published import publish
 from protocall.streams.topics import Group, Topic
 
 TOKENIZER = "sentence-transformers/all-MiniLM-L6-v2"
+PROBE_SECONDS = 180
 
 
 def options(parser: ArgumentParser) -> None:
@@ -61,9 +62,7 @@ class Run:
         self.resumed: dict[str, list[float]] = defaultdict(list)
         self._numbers = count()
 
-    async def ask_every_partition(
-        self, texts: list[dict], seconds: float = 180
-    ) -> list[list[dict]]:
+    async def ask_every_partition(self, texts: list[dict]) -> list[list[dict]]:
         ids, orders = [], []
         for text in texts:
             by_partition = {}
@@ -76,7 +75,7 @@ class Run:
                 for each in ids[-1]
             ]
         await until_accepted(self.cluster.publish, orders)
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + PROBE_SECONDS
         while time.monotonic() < deadline and not all(
             e.key in self.heard.revisions for e in orders
         ):
@@ -94,7 +93,9 @@ class Run:
                 start = time.monotonic()
                 # New orders wait behind any backlog, so their answers show that it has cleared.
                 probing = asyncio.create_task(self.ask_every_partition([{"reason": "headache"}]))
-                while not await self._gateway_answers() and time.monotonic() < start + 180:
+                while (
+                    not await self._gateway_answers() and time.monotonic() < start + PROBE_SECONDS
+                ):
                     await asyncio.sleep(0.2)
                 await probing
                 self.resumed[name].append(time.monotonic() - start)

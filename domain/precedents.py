@@ -80,11 +80,15 @@ class Precedent(OrderText, Stored):
         return self.confirmed_at or UNDATED
 
     @property
+    def teaches(self) -> bool:
+        return bool(self.protocol) and not self.exception
+
+    @property
     def is_news(self) -> bool:
         """Whether it is likely to change the answers for orders like it."""
         shown = self.shown
         expected = shown and shown.confidence > 0.5 and shown.protocol == self.protocol
-        return bool(self.protocol) and not (expected or self.exception or self.imported)
+        return self.teaches and not (expected or self.imported)
 
     def outranks(self, standing: "Precedent | None") -> bool:
         return not standing or outranks(self.when, standing.when)

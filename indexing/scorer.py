@@ -17,7 +17,7 @@ from protocall.indexing.corpus import Corpus
 from protocall.indexing.embeddings import Embeddings
 from protocall.indexing.parameters import Parameters
 from protocall.indexing.sketch_index import Found
-from protocall.indexing.stage import Stage
+from protocall.indexing.stage import Stage, margins
 from protocall.models.encoder import Array
 from protocall.models.threads import side_by_side
 
@@ -75,7 +75,7 @@ class Scorer:
 
     def citing(self, case: Case, protocol: str) -> Found:
         """The case's nearest in the first stage, with the nearest that has this protocol."""
-        evidence = self.stages[0].answer([case], self.corpus.known[None], False, False).evidence
+        _, _, evidence = self.stages[0].answer([case], self.corpus.known[None], as_new=False)
         return self._nearest(evidence, np.array([self.corpus.columns[protocol]]))[0]
 
     def usable(self, modality: str) -> set[str]:
@@ -105,11 +105,15 @@ class Scorer:
         self, stage: Stage, cases: Sequence[Case], allowed: Array, as_new: bool, places: list[int]
     ) -> dict[int, Scored]:
         usable, is_last = allowed[places], stage is self.stages[-1]
-        probabilities, familiar, stands, evidence = stage.answer(
-            [cases[p] for p in places], usable, as_new, is_last
-        )
-        if self.corpus.history.newest and not (is_last or as_new):
-            stands &= ~self._challenged[probabilities.argmax(1)]
+        probabilities, familiar, evidence = stage.answer([cases[p] for p in places], usable, as_new)
+        stands = is_last | (familiar & (margins(probabilities) >= stage.fitted.sure))
+        corpus, kernel, near = self.corpus, stage.aggregator, evidence.neighbours
+        if isinstance(kernel, Kernel) and not as_new and corpus.history.newest:
+            if is_last:
+                practice.follow(corpus, kernel, near, probabilities)
+            else:  # Wording alone is too poor a guide to how far a change reaches.
+                stands &= ~self._challenged[probabilities.argmax(1)]
+                stands[practice.suspected(corpus, kernel, near, probabilities)] = False
         # A retired protocol's probability is dropped, not shared out: the runner-up gains nothing.
         probabilities *= usable if as_new else usable & self._offered
         answers = zip(places, self._scored(probabilities, familiar, evidence), strict=True)

@@ -1,25 +1,16 @@
 """One stage of the cascade: an aggregator over some views, and what turns it into probabilities."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from protocall.domain.orders import Case
-from protocall.indexing import practice, repeats
+from protocall.indexing import repeats
 from protocall.indexing.aggregators.base import Aggregator, Evidence
 from protocall.indexing.aggregators.kernel import Kernel
 from protocall.indexing.corpus import Corpus
 from protocall.indexing.parameters import StageParameters
 from protocall.models.encoder import Array
-
-
-class Answers(NamedTuple):
-    probabilities: Array
-    familiar: Array
-    stands: Array
-    """Those that need no later stage."""
-    evidence: Evidence
 
 
 @dataclass(frozen=True)
@@ -28,8 +19,10 @@ class Stage:
     aggregator: Aggregator
     fitted: StageParameters
 
-    def answer(self, cases: list[Case], allowed: Array, as_new: bool, is_last: bool) -> Answers:
-        """`as_new` ignores the cases' own precedents."""
+    def answer(
+        self, cases: list[Case], allowed: Array, as_new: bool
+    ) -> tuple[Array, Array, Evidence]:
+        """Probabilities, and which cases are familiar. `as_new` ignores their own precedents."""
         corpus, aggregator = self.corpus, self.aggregator
         kernel = aggregator if isinstance(aggregator, Kernel) else None
         query = corpus.query(cases, held_out=as_new or kernel is not None)
@@ -49,13 +42,7 @@ class Stage:
                     near.put_first(place, row)
                 else:
                     evidence.archived[place] = [(case, 1.0), *evidence.archived[place]]
-        stands = is_last | (familiar & (margins(probabilities) >= self.fitted.sure))
-        if kernel and not as_new and corpus.history.newest:
-            if is_last:
-                practice.follow(corpus, kernel, near, probabilities)
-            else:  # Wording alone is too poor a guide to how far a change reaches.
-                stands[practice.suspected(corpus, kernel, near, probabilities)] = False
-        return Answers(probabilities, familiar, stands, evidence)
+        return probabilities, familiar, evidence
 
 
 def margins(probabilities: Array) -> Array:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,14 +40,20 @@ class ModelFiles:
 
     def load(self, kind: Any, **options: Any) -> Any:
         """A class of transformers, from the cache if that holds it. No code of the model's runs."""
-        snapshot = self.path("config.json").parent
+        read = partial(kind.from_pretrained, trust_remote_code=False, **options)
+        snapshot = self._snapshot()
+        if self._folder:
+            return read(str(snapshot))
         # Weights come last. Without its files, a tokenizer may load all the same, and be empty.
-        if self._folder or any(e.suffix in (".safetensors", ".bin") for e in snapshot.iterdir()):
+        if any(each.suffix in (".safetensors", ".bin") for each in snapshot.iterdir()):
             # As a folder: by name, transformers asks the hub for an adapter even when told not to.
-            with suppress(*() if self._folder else (OSError, ValueError)):
-                return kind.from_pretrained(str(snapshot), trust_remote_code=False, **options)
-        options["revision"] = self.version()
-        return kind.from_pretrained(self.model, trust_remote_code=False, **options)
+            with suppress(OSError, ValueError):
+                return read(str(snapshot))
+        return read(self.model, revision=snapshot.name)
+
+    def _snapshot(self) -> Path:
+        """The folder of its files, which the cache names by their commit."""
+        return self.path("config.json").parent
 
     def settings(self, name: str) -> dict[str, Any]:
         """A JSON file that only some models have."""
@@ -57,7 +64,7 @@ class ModelFiles:
             if not any(each and each.status_code == 404 for each in answers):
                 raise  # Unknown is not absent: a guess at the pooling would give other vectors.
             # The hub's client caches an absence like this, but not behind every mirror.
-            snapshot = self.path("config.json").parent
+            snapshot = self._snapshot()
             absent = snapshot.parent.with_name(".no_exist") / snapshot.name / name
             absent.parent.mkdir(parents=True, exist_ok=True)
             absent.touch()
@@ -78,7 +85,7 @@ class ModelFiles:
     def version(self) -> str:
         """The hub's commit, or a digest of the folder's files."""
         if not self._folder:
-            return self.path("config.json").parent.name
+            return self._snapshot().name
         digest = hashlib.sha256()
         for path in sorted(filter(Path.is_file, self._folder.rglob("*"))):
             if not any(part.startswith(".") for part in path.relative_to(self._folder).parts):

@@ -113,7 +113,7 @@ class Owner:
             state.outbox.append(advance(state, offset, event, around))
         # Into the shared cache, before every worker hears of them and would embed them at once.
         taught = (step.precedent for state in states.values() for step in state.outbox[-1:])
-        classifier.embeddings.warm(p.case for p in taught if p and p.protocol and not p.exception)
+        classifier.embeddings.warm(p.case for p in taught if p and p.teaches)
         return {event.order_id for _, event in fresh}
 
     def _surroundings(

@@ -30,7 +30,7 @@ def history(arguments: Namespace, inputs: Inputs) -> list[Precedent]:
 
 def with_retrieval(precedents: list[Precedent], classifier: Classifier) -> Examples:
     """Exact repeats become one example per label, so that they cannot flatter the held-out rows."""
-    lessons = [each for each in precedents if each.protocol and not each.exception]
+    lessons = [each for each in precedents if each.teaches]
     labels = [fold(each.protocol or "") for each in lessons]
     refuse_too_little(
         [each.case for each in lessons], labels, classifier.settings.training.held_out_share
