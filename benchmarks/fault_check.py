@@ -1,9 +1,12 @@
-"""Judges a fault run from the public topics and the API alone. It yields what went wrong."""
+"""Judges a fault run from the public topics and the API alone. Each check lists what is wrong."""
 
+import asyncio
 import base64
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 from fault_load import Life, Listener
+
+ATTEMPTS = 10
 
 
 def check_lives(load: list[Life], heard: Listener) -> Iterator[str]:
@@ -48,10 +51,27 @@ def check_precedents(load: list[Life], exported: list[dict]) -> Iterator[str]:
         yield f"{len(differing)} precedents are not as confirmed, such as {min(differing, key=str)}"
 
 
-def check_api(answers: dict[str, dict], heard: Listener) -> Iterator[str]:
-    for order_id, answer in answers.items():
-        if [answer] != heard.history(order_id)[-1:]:
-            yield f"the API's suggestion for {order_id} is not the topic's highest revision"
+async def check_api(
+    ask: Callable[[str], Awaitable[dict]], order_ids: list[str], heard: Listener, pause: float = 1
+) -> list[str]:
+    """Open orders are revised for up to a minute after a correction, and the two doors show a new
+    revision a moment apart. So an order that differs is asked again: a stale one stays stale.
+    """
+    differing: dict[str, dict] = {}
+    for attempt in range(ATTEMPTS):
+        await asyncio.sleep(pause if attempt else 0)
+        differing = {
+            each: answer
+            for each in order_ids
+            if [answer := await ask(each)] != heard.history(each)[-1:]
+        }
+        if not (order_ids := list(differing)):
+            break
+    return [
+        f"the API's suggestion for {each} (revision {answer.get('revision')}) is not the topic's "
+        f"highest ({max(heard.revisions[each], default=None)})"
+        for each, answer in differing.items()
+    ]
 
 
 def check_agreement(answers: list[list[dict]], holdings: list[tuple]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 import orjson
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from protocall.deploy import sample
@@ -28,6 +28,7 @@ STORIES = {
     "order confirm retract": 4,
     "bad": 3,
 }
+PUBLIC = Topic.SUGGESTIONS, Topic.REJECTS
 CLOSING = {"order cancel": 1, "order confirm": 9}
 
 
@@ -118,9 +119,10 @@ class Listener:
         self.revisions: dict[str, dict[int, set[bytes]]] = defaultdict(lambda: defaultdict(set))
         self.rejects: list[dict] = []
         self.repeats = 0
+        self._reached: dict[TopicPartition, int] = {}
 
     async def listen(self) -> None:
-        names = [self._cluster.name(topic) for topic in (Topic.SUGGESTIONS, Topic.REJECTS)]
+        names = [self._cluster.name(topic) for topic in PUBLIC]
         async with AIOKafkaConsumer(
             *names,
             bootstrap_servers=self._cluster.settings.kafka,
@@ -128,6 +130,7 @@ class Listener:
             metadata_max_age_ms=3000,
         ) as consumer:
             async for record in consumer:
+                self._reached[TopicPartition(record.topic, record.partition)] = record.offset + 1
                 value = orjson.loads(record.value)
                 if record.topic == names[1]:
                     self.rejects.append(value)
@@ -135,6 +138,10 @@ class Listener:
                 known = self.revisions[value["order_id"]][value["revision"]]
                 self.repeats += record.value in known
                 known.add(record.value)
+
+    async def has_heard_all(self) -> bool:
+        ends = await self._cluster.ends(self._cluster.partitions(*PUBLIC))
+        return all(self._reached.get(part, 0) >= end for part, end in ends.items())
 
     def history(self, order_id: str) -> list[dict]:
         revisions = self.revisions.get(order_id, {})

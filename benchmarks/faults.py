@@ -106,8 +106,11 @@ class Run:
             return (await self.http.get("/api/orders/probe0")).status_code < 500
         return False
 
+    async def _suggestion(self, order_id: str) -> dict:
+        return (await self.http.get(f"/api/orders/{order_id}")).json()
+
     async def holdings(self) -> list[tuple]:
-        """What each worker holds, once nothing is waiting and that has stopped changing."""
+        """What each worker holds, once nothing waits and all agree, or else after five minutes."""
         names = "protocall_precedents", "protocall_precedents_checksum", "protocall_model_info"
         groups = [Group.WORKERS, *([Group.CHAINS] if "chain" in self.site.running else [])]
         last, deadline, prefix = None, time.monotonic() + 300, self.site.settings.prefix
@@ -127,7 +130,8 @@ class Run:
             idle = all(done == end for done, end in places) and not any(
                 each.get("protocall_rebuilding", 1) for each in found
             )
-            if idle and last == (last := (held, places)):
+            still = last == (last := (held, places))
+            if idle and still and len(set(held)) == 1 and await self.heard.has_heard_all():
                 break
         return held
 
@@ -135,11 +139,8 @@ class Run:
         site, holdings = self.site, await self.holdings()
         problems = list(fault_check.check_lives(load, self.heard))
         sound = [life.order_id for life in load if life.story != ["bad"]]
-        asked = {
-            order_id: (await self.http.get(f"/api/orders/{order_id}")).json()
-            for order_id in dice.sample(sound, min(len(sound), 3000))
-        }
-        problems += fault_check.check_api(asked, self.heard)
+        asked = dice.sample(sound, min(len(sound), 3000))
+        problems += await fault_check.check_api(self._suggestion, asked, self.heard)
         await asyncio.to_thread(site.run, "export", "export.jsonl")
         _, *exported = map(json.loads, (site.folder / "export.jsonl").read_text().splitlines())
         problems += fault_check.check_precedents(load, exported)
@@ -150,7 +151,11 @@ class Run:
             return problems
         texts = [life.text for life in dice.sample(load, 50)]
         texts += [text | {"reason": text["reason"].partition(MARKER)[0]} for text in texts]
-        before = await self.ask_every_partition(texts)
+        # A busy worker may begin its last refit only now, and answers across that would differ.
+        for _ in range(3):
+            before = await self.ask_every_partition(texts)
+            if holdings == (holdings := await self.holdings()):
+                break
         for name in site.workers:
             await site.end(name, signal.SIGTERM)
         await asyncio.to_thread(site.kill_server, "redis")
