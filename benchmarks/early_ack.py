@@ -9,11 +9,11 @@ from protocall.streams.batches import BatchAgents
 handle = BatchAgents._handle
 
 
-async def commit_first(self, messages, handler):
-    self._uncommitted |= {message.tp: message.offset + 1 for message in messages}
+async def commit_first(self, messages, stops, handler):
+    self._uncommitted |= stops
     await self._commit()
     await asyncio.sleep(0.5)
-    await handle(self, messages, handler)
+    await handle(self, messages, stops, handler)
 
 
 BatchAgents._handle = commit_first

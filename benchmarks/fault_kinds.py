@@ -1,14 +1,19 @@
-"""The faults. Each returns when it has ended."""
+"""The faults. Each returns when it has ended or, if work must go on without, returns its repair."""
 
 import asyncio
 import resource
 import signal
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 from random import Random
 
 from fault_site import Breakable
 
+from protocall.streams.cluster import administer
+
 FROZEN_SECONDS = 15
+Repair = Callable[[], Awaitable[None]]
 
 
 async def kill_worker(site: Breakable, dice: Random) -> None:
@@ -37,11 +42,26 @@ async def replace_worker(site: Breakable, dice: Random) -> None:
 
 
 async def restart_broker(site: Breakable, dice: Random) -> None:
-    await _restart(site, "kafka", dice)
+    await _restart(site, list(site.servers.brokers), dice)
 
 
 async def empty_redis(site: Breakable, dice: Random) -> None:
-    await _restart(site, "redis", dice)
+    await _restart(site, ["redis"], dice)
+
+
+async def kill_one_broker(site: Breakable, dice: Random) -> Repair:
+    site.servers.kill(name := dice.choice(list(site.servers.brokers)))
+    return partial(_rejoin, site, name)
+
+
+async def freeze_one_broker(site: Breakable, dice: Random) -> Repair:
+    site.servers.freeze(name := dice.choice(list(site.servers.brokers)))
+
+    async def repair() -> None:
+        site.servers.kill(name)
+        await _rejoin(site, name)
+
+    return repair
 
 
 async def corrupt_snapshot(site: Breakable, dice: Random) -> None:
@@ -65,10 +85,22 @@ async def fill_snapshot_disk(site: Breakable, dice: Random) -> None:
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
 
 
-async def _restart(site: Breakable, server: str, dice: Random) -> None:
-    await asyncio.to_thread(site.kill_server, server)
+async def _restart(site: Breakable, servers: list[str], dice: Random) -> None:
+    await asyncio.to_thread(site.servers.kill, *servers)
     await asyncio.sleep(dice.uniform(1, 4))
-    await asyncio.to_thread(site.start_server, server)
+    await asyncio.to_thread(site.servers.start, *servers)
+    await _until(partial(_is_in_sync, site), "every replica was in sync")
+
+
+async def _rejoin(site: Breakable, name: str) -> None:
+    await asyncio.to_thread(site.servers.start, name)
+    await _until(partial(_is_in_sync, site), "every replica was in sync")
+
+
+async def _is_in_sync(site: Breakable) -> bool:
+    async with administer(site.settings) as admin:
+        partitions = [each for t in await admin.describe_topics() for each in t["partitions"]]
+    return all(len(each["isr"]) == len(site.servers.brokers) for each in partitions)
 
 
 async def _failures(site: Breakable, name: str) -> object:
@@ -90,3 +122,4 @@ FAULTS = {
         *(restart_broker, empty_redis, corrupt_snapshot, fill_snapshot_disk),
     )
 }
+REPLICATED_FAULTS = {each.__name__: each for each in (kill_one_broker, freeze_one_broker)}

@@ -14,6 +14,7 @@ from aiokafka.errors import KafkaError
 
 from protocall.deploy import sample
 from protocall.streams.cluster import Cluster, Outgoing
+from protocall.streams.kafka_clients import client_options
 from protocall.streams.topics import Topic
 
 MARKER = "zebrafinch"
@@ -125,7 +126,7 @@ class Listener:
         names = [self._cluster.name(topic) for topic in PUBLIC]
         async with AIOKafkaConsumer(
             *names,
-            bootstrap_servers=self._cluster.settings.kafka,
+            **client_options(self._cluster.settings),
             auto_offset_reset="earliest",
             metadata_max_age_ms=3000,
         ) as consumer:

@@ -1,7 +1,6 @@
 """A site whose every process can be killed and started again."""
 
 import asyncio
-import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,12 +8,11 @@ from pathlib import Path
 from subprocess import Popen
 
 import httpx
-import psutil
+from fault_servers import Servers
 from prometheus_client.parser import text_string_to_metric_families
 from running import PROTOCALL, Site
 
-from protocall.deploy import kafka, valkey
-from protocall.deploy.process import free_ports, serve
+from protocall.deploy.process import free_ports
 from protocall.domain.views import PRESETS
 
 # Light enough for three workers on two cores.
@@ -23,35 +21,18 @@ EARLY_ACK = [sys.executable, str(Path(__file__).with_name("early_ack.py"))]
 
 
 class Breakable(Site):
-    def __init__(self, folder: Path, exits: ExitStack, sabotaged: bool, **settings: object) -> None:
-        broker, controller, redis, self.http, self._mllp = free_ports(5)
-        password = secrets.token_hex(8)
-        addresses = f"127.0.0.1:{broker}", f"redis://:{password}@127.0.0.1:{redis}"
-        super().__init__(*addresses, folder, exits, **settings)
-        self._commands = {
-            "kafka": (kafka.command(folder / "kafka", broker, controller), kafka.READY),
-            "redis": (valkey.command(folder / "redis", redis, password), valkey.READY),
-        }
-        self._servers = {}
+    def __init__(
+        self, folder: Path, exits: ExitStack, sabotaged: bool, brokers: int, **settings: object
+    ) -> None:
+        self.servers = Servers(folder, exits, brokers)
+        super().__init__(self.servers.kafka, self.servers.redis, folder, exits, **settings)
+        self.http, self._mllp = free_ports(2)
         self._worker_program = EARLY_ACK if sabotaged else PROTOCALL
         self.running: dict[str, Popen] = {}
         self._monitors: dict[str, int] = {}
-        for name in self._commands:
-            self.start_server(name)
 
     def environment(self, **more: object) -> dict[str, str]:
         return super().environment(**more) | {"OMP_NUM_THREADS": "1"}
-
-    def start_server(self, name: str) -> None:
-        command, ready = self._commands[name]
-        log = self.folder / f"{name}-{secrets.token_hex(2)}.txt"
-        self._servers[name] = self._exits.enter_context(serve(name, command, log))
-        self._servers[name].wait_for(ready)
-
-    def kill_server(self, name: str) -> None:
-        tether = self._servers[name].process
-        psutil.Process(tether.pid).children()[0].kill()
-        tether.wait()
 
     @property
     def workers(self) -> list[str]:
@@ -95,6 +76,8 @@ class Breakable(Site):
 
 
 @contextmanager
-def breakable(folder: Path, sabotaged: bool = False, **settings: object) -> Iterator[Breakable]:
+def breakable(
+    folder: Path, sabotaged: bool = False, brokers: int = 1, **settings: object
+) -> Iterator[Breakable]:
     with ExitStack() as exits:
-        yield Breakable(folder, exits, sabotaged, **settings)
+        yield Breakable(folder, exits, sabotaged, brokers, **settings)

@@ -16,7 +16,7 @@ from pathlib import Path
 import fault_check
 import httpx
 import orjson
-from fault_kinds import FAULTS
+from fault_kinds import FAULTS, REPLICATED_FAULTS
 from fault_load import MARKER, Life, Listener, lives, send, until_accepted
 from fault_site import LIGHT_VIEWS, Breakable, breakable
 
@@ -34,7 +34,8 @@ def options(parser: ArgumentParser) -> None:
     parser.add_argument("--events", type=int, default=100_000)
     parser.add_argument("--rate", type=float, default=250, help="events a second")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--faults", nargs="+", choices=FAULTS, default=list(FAULTS))
+    parser.add_argument("--faults", nargs="+", choices=FAULTS | REPLICATED_FAULTS)
+    parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
     parser.add_argument("--resume-within", type=float, default=30, help="seconds")
     parser.add_argument("--no-chain", action="store_true")
     parser.add_argument("--early-ack", action="store_true", help="plant a fault in the workers")
@@ -89,7 +90,7 @@ class Run:
                 if round_ and load.done():
                     return
                 await asyncio.sleep(dice.uniform(1, 4))
-                await FAULTS[name](self.site, dice)
+                repair = await (FAULTS | REPLICATED_FAULTS)[name](self.site, dice)
                 start = time.monotonic()
                 # New orders wait behind any backlog, so their answers show that it has cleared.
                 probing = asyncio.create_task(self.ask_every_partition([{"reason": "headache"}]))
@@ -100,6 +101,8 @@ class Run:
                 await probing
                 self.resumed[name].append(time.monotonic() - start)
                 print(f"{name}: resumed in {self.resumed[name][-1]:.1f} s", file=sys.stderr)
+                if repair:
+                    await repair()
 
     async def _gateway_answers(self) -> bool:
         with suppress(httpx.HTTPError):
@@ -158,8 +161,8 @@ class Run:
                 break
         for name in site.workers:
             await site.end(name, signal.SIGTERM)
-        await asyncio.to_thread(site.kill_server, "redis")
-        await asyncio.to_thread(site.start_server, "redis")
+        await asyncio.to_thread(site.servers.kill, "redis")
+        await asyncio.to_thread(site.servers.start, "redis")
         await site.launch_ready("worker-rebuilt")
         after = await self.ask_every_partition(texts)
         answers = [old + new for old, new in zip(before, after, strict=True)]
@@ -177,7 +180,8 @@ async def fault_run(site: Breakable, arguments: Namespace, chain: Promoted | Non
         run, start = Run(site, cluster, http), time.monotonic()
         listening = asyncio.create_task(run.heard.listen())
         sending = asyncio.create_task(send(cluster, http, load, arguments.rate))
-        await run.break_things(arguments.faults, dice, sending)
+        every = [*FAULTS, *(REPLICATED_FAULTS if arguments.brokers > 1 else [])]
+        await run.break_things(arguments.faults or every, dice, sending)
         await sending
         seconds = time.monotonic() - start
         problems = await run.judge(load, dice)
@@ -212,7 +216,9 @@ def run(arguments: Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := (arguments.work or Path(scratch)).resolve()).mkdir(exist_ok=True)
         # A low limit, so that the run crosses into the archive.
-        with breakable(folder, arguments.early_ack, views=LIGHT_VIEWS, exact_limit=1000) as site:
+        with breakable(
+            folder, arguments.early_ack, arguments.brokers, views=LIGHT_VIEWS, exact_limit=1000
+        ) as site:
             site.run("sample", ".", "--rows", 300)
             site.run("import", "history.csv")
             chain = None if arguments.no_chain else train_chain(site)

@@ -109,6 +109,7 @@ class Settings(ClassifierSettings):
     augment_key: SecretStr | None = None
     kafka: str | None = None
     kafka_security: KafkaSecurity = KafkaSecurity()
+    kafka_timeout_seconds: Annotated[int, Field(ge=6)] = 6
     redis: SecretStr | None = None
     prefix: Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")] = "protocall"
     partitions: PositiveInt = 6

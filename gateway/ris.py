@@ -32,7 +32,7 @@ class RisNotReadyError(ConnectionError):
 class RisSender(Service):
     def __init__(self, cluster: Cluster, store: StateStore, exits: AsyncExitStack) -> None:
         exits.callback(self._hang_up)
-        super().__init__(cluster, BatchAgents(cluster.settings, Group.RIS), exits)
+        super().__init__(cluster, BatchAgents(cluster, Group.RIS), exits)
         self._agents.add("ris", [cluster.name(Topic.ASSIGNMENTS)], self._handle)
         self._settings = settings = cluster.settings.gateway
         self._tls = (

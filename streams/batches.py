@@ -9,7 +9,7 @@ import logging
 import secrets
 import shutil
 import tempfile
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
@@ -22,9 +22,10 @@ from faust.types import TP, Message
 from redis import RedisError
 
 from protocall.domain.errors import ServiceError
-from protocall.domain.settings import Settings
 from protocall.streams import metrics
-from protocall.streams.security import faust_credentials
+from protocall.streams.cluster import Cluster
+from protocall.streams.kafka_clients import ISOLATION, faust_credentials
+from protocall.streams.positions import Positions
 from protocall.streams.topics import Group
 
 log = logging.getLogger(__name__)
@@ -41,8 +42,9 @@ class BatchAgents:
     """A handler must await its deliveries, and be safe to run again on the same batch."""
 
     def __init__(
-        self, settings: Settings, group: Group, on_revoked: Callable[[], None] = lambda: None
+        self, cluster: Cluster, group: Group, on_revoked: Callable[[], None] = lambda: None
     ) -> None:
+        settings = cluster.settings
         # Faust makes this folder even with no tables, by default in the working one.
         self._folder = Path(tempfile.gettempdir(), f"protocall-{secrets.token_hex(8)}")
         self.group, self.retrying = group.named(settings.prefix), False
@@ -59,6 +61,8 @@ class BatchAgents:
             stream_recovery_delay=0,
             broker_session_timeout=6,  # the least that a broker allows by default
             broker_heartbeat_interval=1,
+            broker_request_timeout=settings.kafka_timeout_seconds,
+            producer_request_timeout=settings.kafka_timeout_seconds,
             broker_max_poll_records=BATCH,
             consumer_auto_offset_reset="earliest",
             # A leader elected just after a broker's restart may know of no topic, and so assign
@@ -69,7 +73,8 @@ class BatchAgents:
         self._on_revoked = on_revoked
         self.topics: list[str] = []
         self._queues: list[Any] = []
-        self._busy: list[asyncio.Lock] = []
+        self._agents: list[tuple[Sequence[str], Handler, asyncio.Lock]] = []
+        self._positions = Positions(cluster, self.group, self._app.consumer)
         self._uncommitted: dict[TP, int] = {}
         self.finished: dict[TP, int] = {}
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -80,7 +85,7 @@ class BatchAgents:
             *topics, key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False
         )
         self.topics += topics
-        self._busy.append(busy := asyncio.Lock())
+        self._agents.append((topics, handler, busy := asyncio.Lock()))
 
         async def agent(stream: Any) -> None:
             self._queues.append(queue := stream.channel.queue)
@@ -89,13 +94,20 @@ class BatchAgents:
                     # Take what is already here. Waiting to fill a batch would only add delay.
                     await asyncio.sleep(0)
                     more = [queue.get_nowait() for _ in range(min(queue.qsize(), BATCH - 1))]
-                    await self._handle([event.message for event in (first, *more)], handler)
+                    # What was fetched before a rebalance is read again from the last commit.
+                    generation = self._app.consumer_generation_id
+                    fetched = (event.message for event in (first, *more))
+                    messages = [each for each in fetched if each.generation_id == generation]
+                    stops = {each.tp: each.offset + 1 for each in messages}
+                    await self._handle(messages, stops, handler)
 
         self._app.agent(channel, name=name)(agent)
 
     async def start(self) -> None:
         consumer = self._app.consumer
         consumer.wait_first = partial(self._deliver, consumer.wait_first)
+        thread = consumer._thread
+        thread._create_consumer = partial(_isolated, thread._create_consumer)
         await self._app.start()
         shutil.rmtree(self._folder, ignore_errors=True)
         await self._app.tables.recovery.completed.wait()
@@ -120,6 +132,15 @@ class BatchAgents:
             )
         await self._commit()
 
+    async def nudge(self, stuck: Collection[TopicPartition]) -> None:
+        """Catch up with Faust where no later message has come to show that it has moved on."""
+        for topics, handler, busy in self._agents:
+            if not busy.locked():
+                async with busy:
+                    own = [TP(*p) for p in self.assigned() if p in stuck and p.topic in topics]
+                    stops = {part: await self._app.consumer.position(part) for part in own}
+                    await self._handle([], stops, handler)
+
     async def _deliver(self, race: Any, *racers: Any, **options: Any) -> Any:
         """Faust races each message's delivery against a rebalance, at the cost of two tasks.
 
@@ -142,18 +163,20 @@ class BatchAgents:
     async def _revoke(self, *_: Any, **__: Any) -> None:
         """Finish the batches in hand, so that the next owner starts after them."""
         async with AsyncExitStack() as held:
-            for busy in self._busy:
+            for _topics, _handler, busy in self._agents:
                 await held.enter_async_context(busy)
             await self._commit()
+            self._positions.disown()
             self._on_revoked()
 
-    async def _handle(self, messages: list[Message], handler: Handler) -> None:
-        # What was fetched before a rebalance is dropped, and read again from the last commit.
-        while messages := [message for message in messages if self._is_current(message)]:
-            first = messages[0]
-            place = f"{first.topic}[{first.partition}] from offset {first.offset}"
+    async def _handle(
+        self, messages: list[Message], stops: dict[TP, int], handler: Handler
+    ) -> None:
+        while stops and self._app.flow_control.is_active() and not self.failure.done():
+            place = "{0.topic}[{0.partition}] before offset {1}".format(*min(stops.items()))
             try:
-                await handler(messages)
+                if due := await self._positions.due(messages, stops):
+                    await handler(due)
             except PASSING_FAULTS as error:
                 log.warning("Will retry %s after %s", place, type(error).__name__)
                 metrics.RETRIES.inc()
@@ -165,14 +188,15 @@ class BatchAgents:
                 self.failure.set_exception(error)
             else:
                 # Last: a crash before this line repeats the batch, and never loses it.
-                reached = {message.tp: message.offset + 1 for message in messages}
+                reached = self._positions.finish(stops)
                 self._uncommitted |= reached
                 self.finished |= reached
                 self.retrying = False
                 return
 
-    def _is_current(self, message: Message) -> bool:
-        same_generation = message.generation_id == self._app.consumer_generation_id
-        return bool(
-            same_generation and self._app.flow_control.is_active() and not self.failure.done()
-        )
+
+def _isolated(create: Callable[..., Any], **options: Any) -> Any:
+    """Faust sets an isolation level only for an app that has transactions of its own."""
+    consumer = create(**options)
+    consumer._isolation_level = ISOLATION
+    return consumer

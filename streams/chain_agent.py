@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 class ChainAgent(Service):
     def __init__(self, cluster: Cluster, exits: AsyncExitStack) -> None:
-        super().__init__(cluster, BatchAgents(cluster.settings, Group.CHAINS), exits)
+        super().__init__(cluster, BatchAgents(cluster, Group.CHAINS), exits)
         self._agents.add("chain", [cluster.name(Topic.ESCALATIONS)], self._handle)
         self._published = Published()
         self._follower = Follower(cluster, [Topic.PARAMETERS], self._published.take)

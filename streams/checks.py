@@ -30,7 +30,7 @@ async def check_services(settings: Settings) -> AsyncIterator[Finding]:
             brokers = len((await cluster.admin.describe_cluster())["brokers"])
             tls = "with" if settings.kafka_security.tls else "without"
             yield Finding("Kafka", f"brokers: {brokers}, {tls} TLS")
-            for check in (_topics, _groups):
+            for check in (_topics, _copies, _groups):
                 async for finding in check(cluster):
                     yield finding
     except ProtocallError as error:
@@ -52,6 +52,19 @@ async def _topics(cluster: Cluster) -> AsyncIterator[Finding]:
     parts = cluster.partitions(Topic.REJECTS)
     count = sum((await cluster.ends(parts)).values()) - sum((await cluster.starts(parts)).values())
     yield Finding("Rejects", f"{count}. `protocall rejects` lists them")
+
+
+async def _copies(cluster: Cluster) -> AsyncIterator[Finding]:
+    admin, risk = cluster.admin, "can lose what it has accepted with one disk"
+    brokers = len((await admin.describe_cluster())["brokers"])
+    for topic, config in (await topics.configs(admin, cluster.settings.prefix)).items():
+        [described] = await admin.describe_topics([name := cluster.name(topic)])
+        replicas = min(len(each["replicas"]) for each in described["partitions"])
+        if replicas == 1 < (cluster.settings.replicas or brokers):
+            yield Finding(name, f"{risk}. Add replicas with kafka-reassign-partitions.", True)
+        elif replicas > 2 and config["min.insync.replicas"] == "1":
+            remedy = f"Set min.insync.replicas={topics.majority(replicas)} on it."
+            yield Finding(name, f"{risk}. {remedy}", True)
 
 
 async def _groups(cluster: Cluster) -> AsyncIterator[Finding]:

@@ -1,13 +1,13 @@
 """Kafka, as Protocall uses it outside the agents: publishing, end offsets and plain reads."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, KafkaTimeoutError
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.structs import RecordMetadata
 
@@ -15,7 +15,8 @@ from protocall.domain.errors import ServiceError, SettingsError, UnreachableErro
 from protocall.domain.records import Record
 from protocall.domain.settings import Settings
 from protocall.streams import topics
-from protocall.streams.security import client_options
+from protocall.streams.kafka_clients import ISOLATION, client_options, patiently
+from protocall.streams.producer import Producer
 from protocall.streams.topics import Topic
 
 Offsets = dict[TopicPartition, int]
@@ -35,7 +36,7 @@ class Cluster:
         self,
         settings: Settings,
         admin: AIOKafkaAdminClient,
-        producer: AIOKafkaProducer,
+        producer: Producer,
         asker: AIOKafkaConsumer,
         counts: Mapping[Topic, int],
     ) -> None:
@@ -50,17 +51,16 @@ class Cluster:
 
     async def publish(self, messages: Iterable[Outgoing]) -> list[RecordMetadata]:
         """Return where each message is, once every replica in sync has it."""
-        deliveries = [
-            await self._producer.send(
-                self.name(topic),
-                value.json_bytes() if isinstance(value, Record) else value,
-                key=None if key is None else key.encode(),
-                partition=partition,
-                headers=headers,
-            )
+        return await self._producer.send(
+            {
+                "topic": self.name(topic),
+                "value": value.json_bytes() if isinstance(value, Record) else value,
+                "key": None if key is None else key.encode(),
+                "partition": partition,
+                "headers": headers,
+            }
             for topic, key, value, partition, headers in messages
-        ]
-        return list(await asyncio.gather(*deliveries))
+        )
 
     def partition_of(self, topic: Topic, key: str) -> TopicPartition:
         partitions = self.partitions(topic)
@@ -79,11 +79,23 @@ class Cluster:
                 await consumer.commit(new)
 
     async def starts(self, partitions: list[TopicPartition]) -> Offsets:
-        return dict(await self._asker.beginning_offsets(partitions))
+        return await self._ask(lambda: self._asker.beginning_offsets(partitions))
 
     async def ends(self, partitions: list[TopicPartition]) -> Offsets:
-        # Asked on a connection that never fetches: a request would queue behind a long poll.
-        return dict(await self._asker.end_offsets(partitions))
+        return await self._ask(lambda: self._asker.end_offsets(partitions))
+
+    async def _ask(self, question: Callable[[], Awaitable[Offsets]]) -> Offsets:
+        """On a connection that never fetches: a request would queue behind a long poll."""
+
+        async def once() -> Offsets:
+            try:
+                return dict(await question())
+            except KafkaTimeoutError:
+                # aiokafka would go on asking a silent leader until its metadata is 5 minutes old.
+                self._asker._client.force_metadata_update()
+                raise
+
+        return await patiently(once)
 
     async def places(
         self, group: str, partitions: list[TopicPartition]
@@ -139,7 +151,8 @@ async def administer(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
         raise SettingsError(
             "Set PROTOCALL_KAFKA to a broker's host:port. `protocall up` starts one."
         )
-    admin = AIOKafkaAdminClient(**client_options(settings))
+    # No order waits on it, and creating topics is slow.
+    admin = AIOKafkaAdminClient(**client_options(settings, patience=3))
     try:
         await admin.start()
         yield admin
@@ -173,14 +186,8 @@ async def connect(settings: Settings, create: bool = True) -> AsyncIterator[Clus
                 if not attempts_left:
                     raise
                 await asyncio.sleep(0.1)
-        # Not Faust's producer, which is not idempotent: a retry could reorder an order's events.
-        producer = AIOKafkaProducer(
-            **client_options(settings),
-            enable_idempotence=True,
-            max_request_size=topics.LARGEST_RECORD,
-            max_batch_size=256 * 1024,
-        )
-        await exits.enter_async_context(producer)
+        exits.push_async_callback((producer := Producer(settings)).close)
+        await producer.started()
         asker = await exits.enter_async_context(_consumer(settings))
         yield Cluster(settings, admin, producer, asker, counts)
 
@@ -192,6 +199,7 @@ async def _consumer(
     async with AIOKafkaConsumer(
         **client_options(settings),
         auto_offset_reset="earliest",
+        isolation_level=ISOLATION,
         fetch_max_wait_ms=longest_wait_ms,
     ) as consumer:
         try:

@@ -26,6 +26,9 @@ class Progress:
             self._moved[part] = last if last and stuck else (done, now)
         self._lag, self._checked = sum(end - done for done, end in places.values()), now
 
+    def stuck(self) -> list[TopicPartition]:
+        return [part for part, (_, since) in self._moved.items() if since < self._checked]
+
     def stall(self) -> str:
         for part, (_, since) in self._moved.items():
             if self._checked - since > STALL_SECONDS:

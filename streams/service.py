@@ -81,10 +81,10 @@ class Service(Parts):
         with suppress(*PASSING_FAULTS):
             await self._check_progress()
         self._every(3, self._check_progress)
+        self._every(3, lambda: self._agents.nudge(self._progress.stuck()))
 
     async def _check_progress(self) -> None:
-        async with asyncio.timeout(10):
-            places = await self.cluster.places(self._agents.group, self._agents.assigned())
+        places = await self.cluster.places(self._agents.group, self._agents.assigned())
         self._progress.note(places, self._agents.retrying)
         for topic in self._agents.topics:
             own = [end - done for part, (done, end) in places.items() if part.topic == topic]

@@ -75,6 +75,10 @@ class Group(Enum):
         }[self]
 
 
+def majority(replicas: int) -> int:
+    return replicas // 2 + 1
+
+
 async def missing(admin: AIOKafkaAdminClient, prefix: str) -> list[Topic]:
     existing = set(await admin.list_topics())
     return [topic for topic in Topic if topic.named(prefix) not in existing]
@@ -83,12 +87,14 @@ async def missing(admin: AIOKafkaAdminClient, prefix: str) -> list[Topic]:
 async def create(admin: AIOKafkaAdminClient, settings: Settings) -> None:
     """Create the topics that are missing. Those that exist are left as they are."""
     replicas = settings.replicas or min(3, len((await admin.describe_cluster())["brokers"]))
+    # Kafka's default lets a leader that has lost its followers acknowledge writes alone.
+    quorum = {"min.insync.replicas": str(majority(replicas))} if replicas > 2 else {}
     new = [
         NewTopic(
             topic.named(settings.prefix),
             settings.partitions if topic.value.partitioned else 1,
             replicas,
-            topic_configs=topic.value.config(settings.retention),
+            topic_configs=topic.value.config(settings.retention) | quorum,
         )
         for topic in await missing(admin, settings.prefix)
     ]

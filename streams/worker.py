@@ -30,7 +30,7 @@ class Worker(Service):
     def __init__(
         self, cluster: Cluster, store: StateStore, replica: Replica, exits: AsyncExitStack
     ) -> None:
-        super().__init__(cluster, BatchAgents(cluster.settings, Group.WORKERS, store.disown), exits)
+        super().__init__(cluster, BatchAgents(cluster, Group.WORKERS, store.disown), exits)
         self.replica, self.owner = replica, Owner(cluster, store, replica)
         public = [cluster.name(Topic.ORDERS), cluster.name(Topic.CONFIRMATIONS)]
         self._agents.add("intake", public, Intake(cluster).handle)

@@ -1,17 +1,29 @@
-"""TLS and SASL for Kafka, as aiokafka and Faust each take them."""
+"""How a client reaches Kafka: TLS, SASL, and how long it waits."""
 
 import ssl
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import faust
+from aiokafka.errors import KafkaTimeoutError
 
 from protocall.domain.errors import SettingsError
 from protocall.domain.settings import KafkaSecurity, Settings
 
+ATTEMPTS = 7
+# By default a consumer is also given what a sender wrote in a transaction and then aborted.
+ISOLATION = "read_committed"
+Result = TypeVar("Result")
 
-def client_options(settings: Settings) -> dict[str, Any]:
+
+def client_options(settings: Settings, patience: int = 1) -> dict[str, Any]:
+    """A silent broker holds up a whole client until a request times out, so that is kept short."""
     security = settings.kafka_security
-    options = {"bootstrap_servers": settings.brokers, "ssl_context": _tls(security)}
+    options = {
+        "bootstrap_servers": settings.brokers,
+        "request_timeout_ms": patience * settings.kafka_timeout_seconds * 1000,
+        "ssl_context": _tls(security),
+    }
     if not security.password:
         return options | {"security_protocol": "SSL" if security.tls else "PLAINTEXT"}
     return options | {
@@ -20,6 +32,16 @@ def client_options(settings: Settings) -> dict[str, Any]:
         "sasl_plain_username": security.username,
         "sasl_plain_password": security.password.get_secret_value(),
     }
+
+
+async def patiently(request: Callable[[], Awaitable[Result]]) -> Result:
+    """Electing a new leader takes longer than one request may."""
+    for _ in range(ATTEMPTS - 1):
+        try:
+            return await request()
+        except KafkaTimeoutError:
+            continue
+    return await request()
 
 
 def faust_credentials(security: KafkaSecurity) -> Any:
