@@ -22,9 +22,10 @@ from faust.types import TP, Message
 from redis import RedisError
 
 from protocall.domain.errors import ServiceError
+from protocall.domain.settings import Settings
 from protocall.streams import metrics
 from protocall.streams.cluster import Cluster
-from protocall.streams.kafka_clients import ISOLATION, faust_credentials
+from protocall.streams.kafka_clients import ISOLATION, faust_credentials, keep_in_touch
 from protocall.streams.positions import Positions
 from protocall.streams.topics import Group
 
@@ -70,11 +71,14 @@ class BatchAgents:
             consumer_metadata_max_age_ms=3000,
         )
         self._app.on_partitions_revoked.connect(self._revoke)
+        consumer: Any = self._app.consumer
+        thread = consumer._thread
+        thread._create_consumer = partial(_adjusted, thread._create_consumer, settings)
         self._on_revoked = on_revoked
         self.topics: list[str] = []
         self._queues: list[Any] = []
         self._agents: list[tuple[Sequence[str], Handler, asyncio.Lock]] = []
-        self._positions = Positions(cluster, self.group, self._app.consumer)
+        self._positions = Positions(cluster, self.group, consumer)
         self._uncommitted: dict[TP, int] = {}
         self.finished: dict[TP, int] = {}
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -106,8 +110,6 @@ class BatchAgents:
     async def start(self) -> None:
         consumer = self._app.consumer
         consumer.wait_first = partial(self._deliver, consumer.wait_first)
-        thread = consumer._thread
-        thread._create_consumer = partial(_isolated, thread._create_consumer)
         await self._app.start()
         shutil.rmtree(self._folder, ignore_errors=True)
         await self._app.tables.recovery.completed.wait()
@@ -195,8 +197,9 @@ class BatchAgents:
                 return
 
 
-def _isolated(create: Callable[..., Any], **options: Any) -> Any:
+def _adjusted(create: Callable[..., Any], settings: Settings, **options: Any) -> Any:
     """Faust sets an isolation level only for an app that has transactions of its own."""
     consumer = create(**options)
     consumer._isolation_level = ISOLATION
+    keep_in_touch(consumer._client, settings)
     return consumer

@@ -15,7 +15,7 @@ from protocall.domain.errors import ServiceError, SettingsError, UnreachableErro
 from protocall.domain.records import Record
 from protocall.domain.settings import Settings
 from protocall.streams import topics
-from protocall.streams.kafka_clients import ISOLATION, client_options, patiently
+from protocall.streams.kafka_clients import ISOLATION, client_options, keep_in_touch, patiently
 from protocall.streams.producer import Producer
 from protocall.streams.topics import Topic
 
@@ -153,6 +153,7 @@ async def administer(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
         )
     # No order waits on it, and creating topics is slow.
     admin = AIOKafkaAdminClient(**client_options(settings, patience=3))
+    keep_in_touch(admin._client, settings)
     try:
         await admin.start()
         yield admin
@@ -202,6 +203,7 @@ async def _consumer(
         isolation_level=ISOLATION,
         fetch_max_wait_ms=longest_wait_ms,
     ) as consumer:
+        keep_in_touch(consumer._client, settings)
         try:
             yield consumer
         finally:

@@ -1,11 +1,14 @@
-"""How a client reaches Kafka: TLS, SASL, and how long it waits."""
+"""How a client reaches Kafka: TLS, SASL, how long it waits, and whom it asks."""
 
+import asyncio
 import ssl
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import faust
-from aiokafka.errors import KafkaTimeoutError
+from aiokafka import AIOKafkaClient
+from aiokafka.errors import KafkaConnectionError, KafkaTimeoutError
 
 from protocall.domain.errors import SettingsError
 from protocall.domain.settings import KafkaSecurity, Settings
@@ -32,6 +35,30 @@ def client_options(settings: Settings, patience: int = 1) -> dict[str, Any]:
         "sasl_plain_username": security.username,
         "sasl_plain_password": security.password.get_secret_value(),
     }
+
+
+def keep_in_touch(client: AIOKafkaClient, settings: Settings) -> None:
+    """Go back to the brokers in the settings when none that the client knows of answers.
+
+    aiokafka never does. Just after a cluster's restart it may hear of one broker alone, and would
+    then wait for ever if that one died.
+    """
+    update = client._metadata_update
+
+    async def update_or_start_over(*arguments: Any) -> Any:
+        if await update(*arguments):
+            return True
+        scout = AIOKafkaClient(**client_options(settings))
+        try:
+            with suppress(KafkaConnectionError):
+                await scout.bootstrap()
+                client.cluster._brokers |= scout.cluster._brokers
+                return await update(*arguments)
+            return False
+        finally:
+            await asyncio.shield(scout.close())  # Or it could swallow our own cancellation.
+
+    client._metadata_update = update_or_start_over
 
 
 async def patiently(request: Callable[[], Awaitable[Result]]) -> Result:

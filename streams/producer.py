@@ -15,13 +15,13 @@ from aiokafka.errors import KafkaError
 from aiokafka.structs import RecordMetadata
 
 from protocall.domain.settings import Settings
-from protocall.streams.kafka_clients import client_options, patiently
+from protocall.streams.kafka_clients import client_options, keep_in_touch, patiently
 from protocall.streams.topics import LARGEST_RECORD
 
 
 class Producer:
     def __init__(self, settings: Settings) -> None:
-        self._options = client_options(settings)
+        self._settings = settings
         self._current = asyncio.create_task(self._start())
         self._is_spoilt = False
 
@@ -51,11 +51,12 @@ class Producer:
         if after:
             await _stop(after)  # It delivers what it holds first, so nothing is overtaken.
         producer = AIOKafkaProducer(
-            **self._options,
+            **client_options(self._settings),
             enable_idempotence=True,
             max_request_size=LARGEST_RECORD,
             max_batch_size=256 * 1024,
         )
+        keep_in_touch(producer.client, self._settings)
         # aiokafka drops a batch that has waited for a leader, and may still send the one behind it.
         producer._message_accumulator._batch_ttl = math.inf
         try:

@@ -2,12 +2,13 @@
 
 import asyncio
 import importlib
-from contextlib import ExitStack
+from contextlib import ExitStack, aclosing
 
 import pytest
 from aiokafka.admin import NewTopic
+from aiokafka.cluster import ClusterMetadata
 from aiokafka.errors import MessageSizeTooLargeError
-from clients import records
+from clients import PATIENCE, records
 from helpers import ROOT, protocall
 
 from protocall import Settings
@@ -86,3 +87,35 @@ def test_a_large_write_and_the_offsets_outlast_a_silent_broker(three):
                 three.start(silent)
 
     assert asyncio.run(write()) == [b"before", *values]
+
+
+def test_clients_that_have_heard_of_one_broker_alone_outlive_it(three, monkeypatch):
+    settings, update = Settings(kafka=three.kafka, prefix="alone"), ClusterMetadata.update_metadata
+
+    async def write():
+        async with connect(settings) as cluster:
+            [part] = cluster.partitions(Topic.REJECTS)
+            await cluster.publish([Outgoing(Topic.REJECTS, "k", b"before")])
+            [topic] = await cluster.admin.describe_topics([part.topic])
+            leader = topic["partitions"][0]["leader"]
+
+        def as_just_after_a_restart(self, metadata):
+            metadata.brokers = [each for each in metadata.brokers if each[0] == leader]
+            update(self, metadata)
+
+        monkeypatch.setattr(ClusterMetadata, "update_metadata", as_just_after_a_restart)
+        async with connect(settings, False) as cluster, aclosing(cluster.read({part: 0})) as read:
+            await anext(read)
+            monkeypatch.setattr(ClusterMetadata, "update_metadata", update)
+            three.kill(f"kafka-{leader}")
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    await cluster.publish([Outgoing(Topic.REJECTS, "k", b"after")])
+                    assert await cluster.ends([part]) == {part: 2}
+                    async for found, reached in read:
+                        if reached[part] == 2:
+                            return found[-1].value
+            finally:
+                three.start(f"kafka-{leader}")
+
+    assert asyncio.run(write()) == b"after"
