@@ -49,6 +49,14 @@ async def empty_redis(site: Breakable, dice: Random) -> None:
     await _restart(site, ["redis"], dice)
 
 
+async def freeze_broker(site: Breakable, dice: Random) -> None:
+    await _freeze(site, list(site.servers.brokers))
+
+
+async def freeze_redis(site: Breakable, dice: Random) -> None:
+    await _freeze(site, ["redis"])
+
+
 async def kill_one_broker(site: Breakable, dice: Random) -> Repair:
     site.servers.kill(name := dice.choice(list(site.servers.brokers)))
     return partial(_rejoin, site, name)
@@ -92,6 +100,14 @@ async def _restart(site: Breakable, servers: list[str], dice: Random) -> None:
     await _until(partial(_is_in_sync, site), "every replica was in sync")
 
 
+async def _freeze(site: Breakable, servers: list[str]) -> None:
+    for name in servers:
+        site.servers.freeze(name)
+    await asyncio.sleep(FROZEN_SECONDS)
+    for name in servers:
+        site.servers.thaw(name)
+
+
 async def _rejoin(site: Breakable, name: str) -> None:
     await asyncio.to_thread(site.servers.start, name)
     await _until(partial(_is_in_sync, site), "every replica was in sync")
@@ -119,7 +135,8 @@ FAULTS = {
     each.__name__: each
     for each in (
         *(kill_worker, kill_gateway_and_chain, freeze_worker, replace_worker),
-        *(restart_broker, empty_redis, corrupt_snapshot, fill_snapshot_disk),
+        *(restart_broker, freeze_broker, empty_redis, freeze_redis),
+        *(corrupt_snapshot, fill_snapshot_disk),
     )
 }
 REPLICATED_FAULTS = {each.__name__: each for each in (kill_one_broker, freeze_one_broker)}

@@ -55,5 +55,8 @@ class Servers:
         """As when its machine loses power: connections stay open, and nothing answers."""
         self._process(name).suspend()
 
+    def thaw(self, name: str) -> None:
+        self._process(name).resume()
+
     def _process(self, name: str) -> psutil.Process:
         return psutil.Process(self._running[name].process.pid).children()[0]

@@ -22,7 +22,7 @@ def test_every_kind_of_fault_under_load_loses_nothing():
     done = fault_run("--events 5000 --rate 50 --resume-within 120")
     assert done.returncode == 0, done.stdout + done.stderr
     figures = json.loads(done.stdout)
-    assert len(figures["slowest_resumption"]) == 8
+    assert len(figures["slowest_resumption"]) == 10
     assert figures["by_the_chain"] > 0
 
 
