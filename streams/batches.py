@@ -74,6 +74,7 @@ class BatchAgents:
         consumer: Any = self._app.consumer
         thread = consumer._thread
         thread._create_consumer = partial(_adjusted, thread._create_consumer, settings)
+        thread.shutdown_timeout = 2 * settings.kafka_timeout_seconds  # A minute by default.
         self._on_revoked = on_revoked
         self.topics: list[str] = []
         self._queues: list[Any] = []

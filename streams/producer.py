@@ -11,11 +11,11 @@ from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, KafkaTimeoutError
 from aiokafka.structs import RecordMetadata
 
 from protocall.domain.settings import Settings
-from protocall.streams.kafka_clients import client_options, keep_in_touch, patiently
+from protocall.streams.kafka_clients import ATTEMPTS, client_options, keep_in_touch, patiently
 from protocall.streams.topics import LARGEST_RECORD
 
 
@@ -24,6 +24,7 @@ class Producer:
         self._settings = settings
         self._current = asyncio.create_task(self._start())
         self._is_spoilt = False
+        self._sending: asyncio.Task[None] | None = None
 
     async def started(self) -> None:
         await asyncio.shield(self._current)
@@ -37,7 +38,10 @@ class Producer:
         try:
             send = (await asyncio.shield(current)).send
             deliveries = [await patiently(partial(send, **each)) for each in records]
-            return list(await asyncio.gather(*deliveries))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(ATTEMPTS * self._settings.kafka_timeout_seconds):
+                    return list(await asyncio.gather(*deliveries))
+            raise KafkaTimeoutError
         except KafkaError:
             # A batch that fails leaves a gap in its partition's sequence, and the broker would
             # refuse every later one from the same producer.
@@ -45,7 +49,12 @@ class Producer:
             raise
 
     async def close(self) -> None:
-        await _stop(self._current)
+        """What Kafka does not take soon is given up. No one has been told that it was sent."""
+        stopping = asyncio.create_task(_stop(self._current))
+        await asyncio.wait([stopping], timeout=self._settings.kafka_timeout_seconds)
+        if self._sending:
+            self._sending.cancel()
+        await stopping
 
     async def _start(self, after: asyncio.Task[AIOKafkaProducer] | None = None) -> AIOKafkaProducer:
         if after:
@@ -64,6 +73,7 @@ class Producer:
         except KafkaError:
             await producer.stop()
             raise
+        self._sending = producer._sender.sender_task
         return producer
 
 

@@ -12,7 +12,8 @@ from clients import PATIENCE, records
 from helpers import ROOT, protocall
 
 from protocall import Settings
-from protocall.streams import topics
+from protocall.domain.errors import UnreachableError
+from protocall.streams import producer, topics
 from protocall.streams.cluster import Outgoing, administer, connect
 from protocall.streams.topics import Topic
 
@@ -119,3 +120,20 @@ def test_clients_that_have_heard_of_one_broker_alone_outlive_it(three, monkeypat
                 three.start(f"kafka-{leader}")
 
     assert asyncio.run(write()) == b"after"
+
+
+def test_a_write_to_a_cluster_that_has_gone_ends_with_a_clear_error(three, monkeypatch):
+    monkeypatch.setattr(producer, "ATTEMPTS", 1)
+
+    async def write():
+        async with connect(Settings(kafka=three.kafka, prefix="gone")) as cluster:
+            await cluster.publish([Outgoing(Topic.REJECTS, "k", b"before")])
+            three.kill(*three.brokers)
+            await cluster.publish([Outgoing(Topic.REJECTS, "k", b"after")])
+
+    try:
+        with pytest.raises(UnreachableError, match="Check that it is running"):
+            asyncio.run(write())
+    finally:
+        three.kill(*three.brokers)
+        three.start(*three.brokers)
