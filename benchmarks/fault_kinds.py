@@ -96,8 +96,7 @@ async def fill_snapshot_disk(site: Breakable, dice: Random) -> None:
 async def _restart(site: Breakable, servers: list[str], dice: Random) -> None:
     await asyncio.to_thread(site.servers.kill, *servers)
     await asyncio.sleep(dice.uniform(1, 4))
-    await asyncio.to_thread(site.servers.start, *servers)
-    await _until(partial(_is_in_sync, site), "every replica was in sync")
+    await _rejoin(site, *servers)
 
 
 async def _freeze(site: Breakable, servers: list[str]) -> None:
@@ -108,8 +107,8 @@ async def _freeze(site: Breakable, servers: list[str]) -> None:
         site.servers.thaw(name)
 
 
-async def _rejoin(site: Breakable, name: str) -> None:
-    await asyncio.to_thread(site.servers.start, name)
+async def _rejoin(site: Breakable, *servers: str) -> None:
+    await asyncio.to_thread(site.servers.start, *servers)
     await _until(partial(_is_in_sync, site), "every replica was in sync")
 
 

@@ -76,7 +76,6 @@ class BatchAgents:
         thread._create_consumer = partial(_adjusted, thread._create_consumer, settings)
         thread.shutdown_timeout = 2 * settings.kafka_timeout_seconds  # A minute by default.
         self._on_revoked = on_revoked
-        self.topics: list[str] = []
         self._queues: list[Any] = []
         self._agents: list[tuple[Sequence[str], Handler, asyncio.Lock]] = []
         self._positions = Positions(cluster, self.group, consumer)
@@ -84,12 +83,15 @@ class BatchAgents:
         self.finished: dict[TP, int] = {}
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
+    @property
+    def topics(self) -> list[str]:
+        return [topic for topics, _handler, _busy in self._agents for topic in topics]
+
     def add(self, name: str, topics: Sequence[str], handler: Handler) -> None:
         # Raw bytes: a value that Faust cannot decode would end the stream.
         channel = self._app.topic(
             *topics, key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False
         )
-        self.topics += topics
         self._agents.append((topics, handler, busy := asyncio.Lock()))
 
         async def agent(stream: Any) -> None:

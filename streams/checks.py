@@ -12,6 +12,8 @@ from protocall.streams.published import Published
 from protocall.streams.redis_clients import blocking_redis
 from protocall.streams.topics import Group, Topic
 
+Configs = dict[Topic, dict[str, str]]
+
 
 class Finding(NamedTuple):
     subject: str
@@ -30,16 +32,18 @@ async def check_services(settings: Settings) -> AsyncIterator[Finding]:
             brokers = len((await cluster.admin.describe_cluster())["brokers"])
             tls = "with" if settings.kafka_security.tls else "without"
             yield Finding("Kafka", f"brokers: {brokers}, {tls} TLS")
-            for check in (_topics, _copies, _groups):
-                async for finding in check(cluster):
+            configs = await topics.configs(cluster.admin, settings.prefix)
+            checks = _topics(cluster, configs), _copies(cluster, configs, brokers), _groups(cluster)
+            for check in checks:
+                async for finding in check:
                     yield finding
     except ProtocallError as error:
         yield Finding("Kafka", str(error), True)
 
 
-async def _topics(cluster: Cluster) -> AsyncIterator[Finding]:
+async def _topics(cluster: Cluster, configs: Configs) -> AsyncIterator[Finding]:
     settings, sound = cluster.settings, True
-    for topic, config in (await topics.configs(cluster.admin, settings.prefix)).items():
+    for topic, config in configs.items():
         wanted = topic.value.config(settings.retention)
         expires = "delete" in wanted["cleanup.policy"]
         names = ["cleanup.policy", "retention.ms" if expires else "max.compaction.lag.ms"]
@@ -54,12 +58,13 @@ async def _topics(cluster: Cluster) -> AsyncIterator[Finding]:
     yield Finding("Rejects", f"{count}. `protocall rejects` lists them")
 
 
-async def _copies(cluster: Cluster) -> AsyncIterator[Finding]:
-    admin, risk = cluster.admin, "can lose what it has accepted with one disk"
-    brokers = len((await admin.describe_cluster())["brokers"])
-    for topic, config in (await topics.configs(admin, cluster.settings.prefix)).items():
-        [described] = await admin.describe_topics([name := cluster.name(topic)])
-        replicas = min(len(each["replicas"]) for each in described["partitions"])
+async def _copies(cluster: Cluster, configs: Configs, brokers: int) -> AsyncIterator[Finding]:
+    risk = "can lose what it has accepted with one disk"
+    described = await cluster.admin.describe_topics(list(map(cluster.name, configs)))
+    partitions = {each["topic"]: each["partitions"] for each in described}
+    for topic, config in configs.items():
+        name = cluster.name(topic)
+        replicas = min(len(each["replicas"]) for each in partitions[name])
         if replicas == 1 < (cluster.settings.replicas or brokers):
             yield Finding(name, f"{risk}. Add replicas with kafka-reassign-partitions.", True)
         elif replicas > 2 and config["min.insync.replicas"] == "1":
